@@ -1,0 +1,1 @@
+"""Pictures, video, point files and meshes: files to arrays and back."""

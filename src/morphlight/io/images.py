@@ -1,0 +1,189 @@
+"""Picture files, arrays and tensors as upright 8-bit sRGB."""
+
+from __future__ import annotations
+
+import contextlib
+import io
+import os
+import sys
+import warnings
+from pathlib import Path
+from typing import TYPE_CHECKING, BinaryIO
+
+import numpy as np
+import pillow_heif
+from jaxtyping import Shaped, UInt8
+from PIL import Image, ImageCms, ImageOps, UnidentifiedImageError
+
+if TYPE_CHECKING:
+    import torch
+
+pillow_heif.register_heif_opener()
+
+IMAGE_SUFFIXES = frozenset({
+    ".avif", ".bmp", ".gif", ".heic", ".heif", ".hif", ".jfif", ".jp2", ".jpe", ".jpeg", ".jpg", ".mpo", ".pbm", ".pgm",
+    ".png", ".pnm", ".ppm", ".tga", ".tif", ".tiff", ".webp",
+})  # fmt: skip
+"""The lower-case endings by which a folder's pictures are told from its other files."""
+
+MAX_PIXELS = 175_000_000
+"""The largest picture that is read: above any medium-format camera, and just under Pillow's own refusal."""
+
+# Named, because Pillow would otherwise hand a PostScript file to Ghostscript.
+_FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF", "PPM", "AVIF", "HEIF", "JPEG2000", "TGA")
+_BACKDROP = (128, 128, 128)  # behind transparent pixels: mid-grey keeps the outline of both dark and light skin
+_CHANNEL_COUNTS = (1, 3, 4)
+_FLOAT_OVERSHOOT = 0.05  # bicubic resizing and rounding leave values a little outside [0, 1]
+
+
+class UnreadableImage(ValueError):  # noqa: N818
+    """A file that can't be read as a picture. The message names the cause."""
+
+
+def read_image(source: Path | bytes) -> Image.Image:
+    """Read a picture file, or its bytes, as 8-bit sRGB in mode "RGB", upright after its EXIF orientation.
+
+    A file of several pictures gives its main one, and transparent pixels show mid-grey.
+    """
+    name = "the image data" if isinstance(source, bytes) else str(source)
+    with _open_stream(source) as stream:
+        if not stream.read(1):
+            raise UnreadableImage(f"{name} is empty")
+        stream.seek(0)
+        return _decode(stream, name)
+
+
+def as_picture(image: str | Path | Shaped[np.ndarray, "..."] | torch.Tensor | Image.Image) -> Image.Image:
+    """Turn a path, array, tensor or PIL image into what `read_image` gives.
+
+    Arrays and tensors are grey, RGB or RGBA; (H, W), (H, W, C) or (C, H, W), perhaps in a batch of one; and uint8,
+    uint16 or floats in [0, 1].
+    """
+    if isinstance(image, str | os.PathLike):
+        return read_image(Path(image))
+    if isinstance(image, Image.Image):
+        if 0 in image.size:
+            raise ValueError(f"the image has no pixels: its size is {image.size}")
+        return _upright_srgb(image)
+    # Whoever holds a tensor has imported torch already; everyone else is spared the import.
+    if (loaded_torch := sys.modules.get("torch")) and isinstance(image, loaded_torch.Tensor):
+        tensor = image.detach().cpu()
+        image = (tensor.float() if tensor.is_floating_point() else tensor).numpy()
+    if not isinstance(image, np.ndarray):
+        raise TypeError(f"an image must be a path, array, tensor or PIL image, not {type(image).__name__}")
+    return _upright_srgb(Image.fromarray(_to_8_bits(_channels_last(image))))
+
+
+def _open_stream(source: Path | bytes) -> BinaryIO:
+    if isinstance(source, bytes):
+        return io.BytesIO(source)
+    path = Path(source)
+    try:
+        if path.is_dir():
+            raise UnreadableImage(f"{path} is a folder, not a picture")
+        # A pipe can't be rewound.
+        return path.open("rb") if path.is_file() else io.BytesIO(path.read_bytes())
+    except FileNotFoundError:
+        raise UnreadableImage(f"{path} is missing: there is no such file") from None
+    except OSError as error:
+        raise UnreadableImage(f"{path} can't be opened: {error.strerror}") from error
+
+
+def _decode(stream: BinaryIO, name: str) -> Image.Image:
+    too_large = f"{name} is too large: the limit is {MAX_PIXELS // 1_000_000} megapixels; scale it down"
+    try:
+        with Image.open(stream, formats=_FORMATS) as opened:
+            if opened.width * opened.height <= MAX_PIXELS:
+                return _upright_srgb(opened)
+    except UnidentifiedImageError:
+        raise UnreadableImage(
+            f"{name} is not a picture in a known format (JPEG, PNG, HEIC, WebP, TIFF...), or its header is damaged"
+        ) from None
+    except Image.DecompressionBombError:
+        raise UnreadableImage(too_large) from None
+    except MemoryError:
+        raise
+    except Exception as error:  # the decoders share no error type
+        raise UnreadableImage(f"{name} is truncated or damaged: {str(error).strip()}") from error
+    raise UnreadableImage(too_large)
+
+
+def _upright_srgb(picture: Image.Image) -> Image.Image:
+    picture.load()
+    profile = picture.info.get("icc_profile")
+    try:
+        picture = ImageOps.exif_transpose(picture)
+    except Exception:  # damaged metadata doesn't make good pixels unreadable
+        picture = picture.copy()
+    if picture.mode.startswith(("I", "F")):
+        picture = _grey_to_8_bits(picture)
+    opacity = picture.convert("RGBA").getchannel("A") if picture.has_transparency_data else None
+    picture.info = {}  # the profile, orientation and transparent colour must each be applied only once
+    picture = _to_srgb(picture, profile)
+    if opacity is not None:
+        picture = Image.composite(picture, Image.new("RGB", picture.size, _BACKDROP), opacity)
+    picture.info = {}
+    return picture
+
+
+def _grey_to_8_bits(picture: Image.Image) -> Image.Image:
+    """Scale deep grey, which Pillow's `convert` would clip to white."""
+    values = np.nan_to_num(np.asarray(picture, dtype=np.float32), posinf=0, neginf=0)
+    brightest = float(values.max())
+    # Modes "I" and "F" don't say what white is: take the first usual scale that holds the picture.
+    scales = {"F": (1, 255, 65535), "I": (255, 65535)}.get(picture.mode, (65535,))
+    white = next((scale for scale in scales if brightest <= scale * (1 + _FLOAT_OVERSHOOT)), brightest)
+    return Image.fromarray(np.rint(np.clip(values / white, 0, 1) * 255).astype(np.uint8))
+
+
+def _to_srgb(picture: Image.Image, profile: bytes | None) -> Image.Image:
+    if picture.mode not in ("RGB", "L", "CMYK"):
+        picture = picture.convert("L" if picture.mode in ("1", "LA") else "RGB")
+    if profile:
+        # A broken profile, or one for another colour space, is ignored, as viewers do.
+        with contextlib.suppress(ImageCms.PyCMSError):
+            converted = ImageCms.profileToProfile(
+                picture, io.BytesIO(profile), ImageCms.createProfile("sRGB"), outputMode="RGB"
+            )
+            picture = converted or picture
+    return picture if picture.mode == "RGB" else picture.convert("RGB")
+
+
+def _channels_last(array: Shaped[np.ndarray, "..."]) -> Shaped[np.ndarray, "height width *channels"]:
+    if array.size == 0:
+        raise ValueError(f"the image has no pixels: its shape is {array.shape}")
+    if array.ndim == 4 and len(array) == 1:
+        array = array[0]
+    if array.ndim == 2:
+        return array
+    if array.ndim != 3:
+        raise ValueError(f"expected one image as (H, W), (H, W, C) or (C, H, W), not shape {array.shape}")
+    first, last = array.shape[0] in _CHANNEL_COUNTS, array.shape[-1] in _CHANNEL_COUNTS
+    if first and last:
+        raise ValueError(f"shape {array.shape} is ambiguous: the channels could be first or last; pass a PIL image")
+    if not (first or last):
+        raise ValueError(f"an image needs 1, 3 or 4 channels, first or last, but its shape is {array.shape}")
+    array = np.moveaxis(array, 0, -1) if first else array
+    return array[..., 0] if array.shape[-1] == 1 else array
+
+
+def _to_8_bits(array: Shaped[np.ndarray, "*shape"]) -> UInt8[np.ndarray, "*shape"]:
+    if array.dtype == np.uint8:
+        return array
+    if array.dtype.kind == "u" and array.dtype.itemsize == 2:
+        return np.rint(array / np.float32(257)).astype(np.uint8)
+    if array.dtype.kind != "f":
+        raise ValueError(f"the range of a {array.dtype} image is ambiguous: use uint8, uint16 or floats in [0, 1]")
+    if not np.isfinite(array).all():
+        raise ValueError("the image holds NaN or infinite values")
+    low, high = array.min(), array.max()
+    if low < -_FLOAT_OVERSHOOT or high > 1 + _FLOAT_OVERSHOOT:
+        raise ValueError(
+            f"a float image must lie in [0, 1], but this one spans [{low:.3g}, {high:.3g}]: "
+            "divide it by 255, or undo its normalisation"
+        )
+    return np.rint(np.clip(array.astype(np.float32), 0, 1) * 255).astype(np.uint8)
+
+
+# MAX_PIXELS is the limit here. Pillow would warn from half of it, which ordinary 100-megapixel photos pass.
+warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
