@@ -1,0 +1,6 @@
+"""Finding faces and their landmarks, with MediaPipe's networks run by LiteRT."""
+
+from morphlight.locate.detection import Detection
+from morphlight.locate.locator import FaceLocator
+
+__all__ = ["Detection", "FaceLocator"]
