@@ -1,5 +1,6 @@
 """What is known of a face before it is fitted."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -29,6 +30,14 @@ class Detection:
     def size(self) -> float:
         """The longer side of the box."""
         return float((self.box[2:] - self.box[:2]).max())
+
+    @property
+    def roll(self) -> float:
+        """A rough angle of the face's left-right axis, in radians from the picture's x towards y."""
+        right_eye, left_eye, _, mouth, right_ear, left_ear = self.keypoints
+        # A profile's eyes nearly coincide, so the ears and the line down to the mouth count too.
+        across, down = left_eye - right_eye + left_ear - right_ear, mouth - (left_eye + right_eye) / 2
+        return math.atan2(across[1] - down[0], across[0] + down[1])
 
 
 def overlap(box: Float[np.ndarray, "4"], others: Float[np.ndarray, "*n 4"]) -> Float[np.ndarray, "*n"]:

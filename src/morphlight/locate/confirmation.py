@@ -1,0 +1,89 @@
+"""Which of the detectors' guesses are faces, and which of those are new.
+
+Alone, the detectors take lamps and ears for faces, and the landmark network takes an eye or a mouth for one.
+"""
+
+import math
+from collections.abc import Iterable
+from dataclasses import replace
+
+import numpy as np
+
+from morphlight.locate.crops import Pyramid, Window
+from morphlight.locate.detection import Detection, area, overlap, shared_area
+from morphlight.locate.detector import FULL_RANGE, SAME_FACE_OVERLAP, SHORT_RANGE, Detector
+from morphlight.locate.landmarks import SURE_PRESENCE, with_landmarks
+
+# The detectors' scores. Things that aren't faces often reach the first and seldom the last.
+FAIR_SCORE, GOOD_SCORE, SURE_SCORE = 0.55, 0.7, 0.8
+
+_GOOD_PRESENCE = 0.8
+_PART_OF_FACE = 0.6  # the share of a guess's area inside a known face
+_SAME_MESH_GAP = 0.25  # of the face's size
+
+
+def with_new_faces(pyramid: Pyramid, known: list[Detection], guesses: Iterable[Detection]) -> list[Detection]:
+    """The known faces, then those guesses that are confirmed as other faces, with their landmarks."""
+    faces = list(known)
+    for guess in sorted(guesses, key=lambda guess: -guess.score):
+        if any(_repeats(guess, face) for face in faces):
+            continue
+        found = _confirmed(pyramid, guess)
+        if found is not None and not any(_repeats(found, face) for face in faces):
+            faces.append(found)
+    return faces
+
+
+def _repeats(guess: Detection, face: Detection) -> bool:
+    if guess.points is not None and face.points is not None:
+        # Two boxes that hardly overlap can still lead the landmark network to the same face.
+        gap = np.linalg.norm(guess.points[:, :2] - face.points[:, :2], axis=1).mean()
+        if gap < _SAME_MESH_GAP * face.size:
+            return True
+    is_part = shared_area(guess.box, face.box) > _PART_OF_FACE * area(guess.box)
+    return bool(is_part or overlap(guess.box, face.box) > SAME_FACE_OVERLAP)
+
+
+def _confirmed(pyramid: Pyramid, guess: Detection) -> Detection | None:
+    """The guess with its landmarks, if enough of the three networks agree that it is a face."""
+    tried = [with_landmarks(pyramid, guess)] if guess.score >= SURE_SCORE else []
+    if tried and tried[0].presence >= SURE_PRESENCE:
+        return tried[0]
+
+    # Each detector looks again, at the zoom that suits it.
+    near = _second_look(SHORT_RANGE, pyramid, guess, zoom_out=2.5)
+    if near.score < SURE_SCORE:
+        # A face that is upside down makes a weak guess at an upright one.
+        inverted = _second_look(SHORT_RANGE, pyramid, guess, zoom_out=2.5, turn=math.pi)
+        if inverted.score >= SURE_SCORE:
+            guess, near, tried = inverted, inverted, []
+    if near.score < FAIR_SCORE:
+        return None
+    far = _second_look(FULL_RANGE, pyramid, guess, zoom_out=4)
+
+    # On a profile the landmark network may take from one of the boxes and not from another.
+    for look in (far, near) if tried else (near, far, guess):
+        if look.score >= FAIR_SCORE and all(face.presence < SURE_PRESENCE for face in tried):
+            tried.append(with_landmarks(pyramid, look))
+    meshed = max(tried, key=lambda face: face.presence)
+    face = replace(max(guess, near, far, key=lambda look: look.score), points=meshed.points, presence=meshed.presence)
+
+    both_see_it = far.score >= FAIR_SCORE
+    if face.points is None:
+        # Only a profile is excused for having no mesh.
+        return face if both_see_it and face.score >= SURE_SCORE and _is_side_on(face) else None
+    return face if both_see_it or (near.score >= GOOD_SCORE and face.presence >= _GOOD_PRESENCE) else None
+
+
+def _second_look(detector: Detector, pyramid: Pyramid, guess: Detection, zoom_out: float, turn: float = 0) -> Detection:
+    """The same face as a detector sees it when centred on it; its score is 0 if it sees none."""
+    # Turned only by whole quarters, as the detectors allow for the rest and a profile's roll is unsure.
+    angle = round(guess.roll / (math.pi / 2)) * math.pi / 2 + turn
+    seen = detector(pyramid, Window(guess.centre, zoom_out * guess.size, angle))
+    return next((face for face in seen if overlap(guess.box, face.box) > SAME_FACE_OVERLAP), replace(guess, score=0.0))
+
+
+def _is_side_on(face: Detection) -> bool:
+    """Whether the nose is far from midway between the ears."""
+    _, _, nose, _, right_ear, left_ear = face.keypoints
+    return bool(np.linalg.norm(nose - (right_ear + left_ear) / 2) > np.linalg.norm(left_ear - right_ear) / 2)
