@@ -6,7 +6,6 @@ import contextlib
 import io
 import os
 import sys
-import warnings
 from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO
 
@@ -183,7 +182,3 @@ def _to_8_bits(array: Shaped[np.ndarray, "*shape"]) -> UInt8[np.ndarray, "*shape
             "divide it by 255, or undo its normalisation"
         )
     return np.rint(np.clip(array.astype(np.float32), 0, 1) * 255).astype(np.uint8)
-
-
-# MAX_PIXELS is the limit here. Pillow would warn from half of it, which ordinary 100-megapixel photos pass.
-warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)

@@ -1,0 +1,170 @@
+import io
+import struct
+import zlib
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import arrays
+from PIL import Image, ImageCms
+
+from morphlight.io.images import IMAGE_SUFFIXES, UnreadableImage, as_picture, read_image
+
+PIXELS = np.random.default_rng(0).integers(0, 256, (24, 32, 3), dtype=np.uint8)
+ORIENTATION = 0x0112
+repeatable = settings(derandomize=True, deadline=None, database=None, max_examples=50)
+
+
+def encoded(picture, file_format="PNG", **options):
+    stream = io.BytesIO()
+    picture.save(stream, file_format, **options)
+    return stream.getvalue()
+
+
+def png_claiming(width, height):
+    content = encoded(Image.new("L", (1, 1)))
+    header = b"IHDR" + struct.pack(">II", width, height) + content[24:29]
+    return content[:12] + header + struct.pack(">I", zlib.crc32(header)) + content[33:]
+
+
+@pytest.mark.parametrize("file_format", ["PNG", "TIFF"])
+@pytest.mark.parametrize(
+    ("orientation", "stored"),
+    [
+        (1, PIXELS),
+        (2, PIXELS[:, ::-1]),
+        (3, PIXELS[::-1, ::-1]),
+        (4, PIXELS[::-1]),
+        (5, PIXELS.swapaxes(0, 1)),
+        (6, np.rot90(PIXELS)),
+        (7, PIXELS[::-1, ::-1].swapaxes(0, 1)),
+        (8, np.rot90(PIXELS, -1)),
+    ],
+)
+def test_orientation_is_applied_once(file_format, orientation, stored):
+    exif = Image.Exif()
+    exif[ORIENTATION] = orientation
+    content = encoded(Image.fromarray(stored), file_format, exif=exif)
+    np.testing.assert_array_equal(read_image(content), PIXELS)
+    np.testing.assert_array_equal(as_picture(read_image(content)), PIXELS)
+    np.testing.assert_array_equal(as_picture(Image.open(io.BytesIO(content))), PIXELS)
+
+
+@pytest.mark.parametrize("file_format", ["PNG", "TIFF", "PPM"])
+@pytest.mark.parametrize("brightest", [0, 255])
+def test_deep_grey_is_scaled_not_clipped(file_format, brightest):
+    grey = np.minimum(PIXELS[..., 0], brightest)
+    picture = read_image(encoded(Image.fromarray(grey.astype(np.uint16) * 257), file_format))
+    np.testing.assert_array_equal(picture, np.dstack([grey] * 3))
+
+
+def test_transparent_pixels_show_grey():
+    rgba = np.dstack([PIXELS, np.full((24, 32), 255, np.uint8)])
+    rgba[:5, :, 3] = 0
+    picture = np.asarray(read_image(encoded(Image.fromarray(rgba))))
+    assert (picture[:5] == 128).all()
+    np.testing.assert_array_equal(picture[5:], PIXELS[5:])
+
+
+def test_colour_profile_is_applied_once():
+    srgb = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
+    red_for_blue = srgb.replace(b"rXYZ", b"____").replace(b"bXYZ", b"rXYZ").replace(b"____", b"bXYZ")
+    picture = read_image(encoded(Image.fromarray(PIXELS[..., ::-1]), icc_profile=red_for_blue))
+    np.testing.assert_allclose(np.asarray(as_picture(picture), dtype=int), PIXELS, atol=2)
+
+
+@pytest.mark.parametrize("metadata", [{"icc_profile": b"not a profile"}, {"exif": b"Exif\0\0not a directory"}])
+def test_damaged_metadata_is_ignored(metadata):
+    np.testing.assert_array_equal(read_image(encoded(Image.fromarray(PIXELS), **metadata)), PIXELS)
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (b"", "empty"),
+        (b"<html>Not found</html>", "not a picture"),
+        (encoded(Image.fromarray(PIXELS))[:-200], "truncated"),
+        (encoded(Image.fromarray(PIXELS), "JPEG")[:-200], "truncated"),
+        (png_claiming(13_300, 13_300), "175 megapixels"),
+        (png_claiming(100_000, 100_000), "175 megapixels"),
+    ],
+    ids=["empty", "text", "short png", "short jpeg", "just too large", "far too large"],
+)
+@pytest.mark.filterwarnings("ignore::PIL.Image.DecompressionBombWarning")
+def test_a_bad_file_is_named_with_the_cause(tmp_path, content, cause):
+    path = tmp_path / "photo.jpg"
+    path.write_bytes(content)
+    with pytest.raises(UnreadableImage, match=rf"photo\.jpg.*{cause}"):
+        read_image(path)
+
+
+def test_missing_files_and_folders(tmp_path):
+    with pytest.raises(UnreadableImage, match="is missing"):
+        as_picture(str(tmp_path / "absent.jpg"))
+    with pytest.raises(UnreadableImage, match="is a folder"):
+        read_image(tmp_path)
+
+
+@repeatable
+@given(st.sampled_from(["PNG", "JPEG", "WEBP", "BMP", "GIF"]), st.floats(0, 1))
+def test_a_cut_file_is_read_whole_or_refused(file_format, share):
+    content = encoded(Image.fromarray(PIXELS), file_format)
+    try:
+        picture = read_image(content[: int(share * len(content))])
+    except UnreadableImage:
+        return
+    np.testing.assert_array_equal(picture, read_image(content))
+
+
+@repeatable
+@given(arrays(np.uint8, st.tuples(st.integers(5, 9), st.integers(5, 9), st.just(3))))
+def test_every_layout_gives_the_same_picture(pixels):
+    tensor = torch.from_numpy(pixels).permute(2, 0, 1)
+    floats = (tensor / 255).requires_grad_()
+    for image in (pixels, pixels / 255, pixels.astype(np.uint16) * 257, tensor, floats, floats[None], floats.half()):
+        np.testing.assert_array_equal(as_picture(image), pixels)
+    grey = pixels[..., :1]
+    for image in (grey, grey[..., 0], tensor[:1]):
+        np.testing.assert_array_equal(as_picture(image), grey.repeat(3, axis=-1))
+
+
+@pytest.mark.parametrize(
+    ("image", "cause"),
+    [
+        (np.zeros((3, 8, 3), np.uint8), "ambiguous"),
+        (np.zeros((8, 8, 3), np.int64), "ambiguous"),
+        (np.zeros((8, 8, 2), np.uint8), "channels"),
+        (np.zeros((2, 3, 8, 8), np.uint8), "one image"),
+        (np.zeros((0, 8, 3), np.uint8), "no pixels"),
+        (np.full((8, 8), np.nan), "NaN"),
+        (np.full((8, 8), 200.0), "255"),
+        (np.full((8, 8), -1.0), "normalisation"),
+    ],
+)
+def test_doubtful_arrays_are_refused(image, cause):
+    with pytest.raises(ValueError, match=cause):
+        as_picture(image)
+
+
+def test_other_types_are_refused():
+    with pytest.raises(TypeError, match="NoneType"):
+        as_picture(None)
+
+
+def test_every_encoding_shows_the_reference(data):
+    folder = data / "formats" / "one_face"
+    reference = read_image(folder / "reference.png")
+    for path in sorted(folder.iterdir()):
+        expected = reference.convert("L").convert("RGB") if "grey" in path.name else reference
+        assert np.abs(np.asarray(read_image(path), dtype=float) - np.asarray(expected)).mean() < 3, path.name
+
+
+def test_every_sample_format_is_read(data):
+    for path in sorted((data / "formats").glob("*/*")):
+        if path.stem != "LICENSE":
+            picture = read_image(path)
+            assert path.suffix in IMAGE_SUFFIXES
+            assert picture.mode == "RGB"
+            assert np.asarray(picture.reduce(4)).std() > 5, path.name
