@@ -60,12 +60,10 @@ def test_deep_grey_is_scaled_not_clipped(file_format, brightest):
     np.testing.assert_array_equal(picture, np.dstack([grey] * 3))
 
 
-def test_transparent_pixels_show_grey():
+def test_transparency_is_ignored():
     rgba = np.dstack([PIXELS, np.full((24, 32), 255, np.uint8)])
     rgba[:5, :, 3] = 0
-    picture = np.asarray(read_image(encoded(Image.fromarray(rgba))))
-    assert (picture[:5] == 128).all()
-    np.testing.assert_array_equal(picture[5:], PIXELS[5:])
+    np.testing.assert_array_equal(read_image(encoded(Image.fromarray(rgba))), PIXELS)
 
 
 def test_colour_profile_is_applied_once():

@@ -30,7 +30,6 @@ MAX_PIXELS = 175_000_000
 
 # Named, because Pillow would otherwise hand a PostScript file to Ghostscript.
 _FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF", "PPM", "AVIF", "HEIF", "JPEG2000", "TGA")
-_BACKDROP = (128, 128, 128)  # behind transparent pixels: mid-grey keeps the outline of both dark and light skin
 _CHANNEL_COUNTS = (1, 3, 4)
 _FLOAT_OVERSHOOT = 0.05  # bicubic resizing and rounding leave values a little outside [0, 1]
 
@@ -42,7 +41,7 @@ class UnreadableImage(ValueError):  # noqa: N818
 def read_image(source: Path | bytes) -> Image.Image:
     """Read a picture file, or its bytes, as 8-bit sRGB in mode "RGB", upright after its EXIF orientation.
 
-    A file of several pictures gives its main one, and transparent pixels show mid-grey.
+    A file of several pictures gives its main one, and transparency is ignored: the stored colours are kept.
     """
     name = "the image data" if isinstance(source, bytes) else str(source)
     with _open_stream(source) as stream:
@@ -116,12 +115,9 @@ def _upright_srgb(picture: Image.Image) -> Image.Image:
         picture = picture.copy()
     if picture.mode.startswith(("I", "F")):
         picture = _grey_to_8_bits(picture)
-    opacity = picture.convert("RGBA").getchannel("A") if picture.has_transparency_data else None
-    picture.info = {}  # the profile, orientation and transparent colour must each be applied only once
+    picture.info = {}  # transparency is ignored
     picture = _to_srgb(picture, profile)
-    if opacity is not None:
-        picture = Image.composite(picture, Image.new("RGB", picture.size, _BACKDROP), opacity)
-    picture.info = {}
+    picture.info = {}  # so that a second conversion changes nothing
     return picture
 
 
