@@ -165,4 +165,5 @@ def test_every_sample_format_is_read(data):
             picture = read_image(path)
             assert path.suffix in IMAGE_SUFFIXES
             assert picture.mode == "RGB"
-            assert np.asarray(picture.reduce(4)).std() > 5, path.name
+            if not path.name.startswith("LA_16"):  # black, drawn only in its alpha channel
+                assert np.asarray(picture.reduce(4)).std() > 5, path.name
