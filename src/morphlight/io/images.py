@@ -1,21 +1,16 @@
 """Picture files, arrays and tensors as upright 8-bit sRGB."""
 
-from __future__ import annotations
-
 import contextlib
 import io
 import os
-import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, BinaryIO
+from typing import BinaryIO
 
 import numpy as np
 import pillow_heif
+import torch
 from jaxtyping import Shaped, UInt8
 from PIL import Image, ImageCms, ImageOps, UnidentifiedImageError
-
-if TYPE_CHECKING:
-    import torch
 
 pillow_heif.register_heif_opener()
 
@@ -27,6 +22,8 @@ IMAGE_SUFFIXES = frozenset({
 
 MAX_PIXELS = 175_000_000
 """The largest picture that is read: above any medium-format camera, and just under Pillow's own refusal."""
+
+ImageLike = str | Path | np.ndarray | torch.Tensor | Image.Image
 
 # Named, because Pillow would otherwise hand a PostScript file to Ghostscript.
 _FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF", "PPM", "AVIF", "HEIF", "JPEG2000", "TGA")
@@ -51,7 +48,7 @@ def read_image(source: Path | bytes) -> Image.Image:
         return _decode(stream, name)
 
 
-def as_picture(image: str | Path | Shaped[np.ndarray, "..."] | torch.Tensor | Image.Image) -> Image.Image:
+def as_picture(image: ImageLike) -> Image.Image:
     """Turn a path, array, tensor or PIL image into what `read_image` gives.
 
     Arrays and tensors are grey, RGB or RGBA; (H, W), (H, W, C) or (C, H, W), perhaps in a batch of one; and uint8,
@@ -63,13 +60,18 @@ def as_picture(image: str | Path | Shaped[np.ndarray, "..."] | torch.Tensor | Im
         if 0 in image.size:
             raise ValueError(f"the image has no pixels: its size is {image.size}")
         return _upright_srgb(image)
-    # Whoever holds a tensor has imported torch already; everyone else is spared the import.
-    if (loaded_torch := sys.modules.get("torch")) and isinstance(image, loaded_torch.Tensor):
+    if isinstance(image, torch.Tensor):
         tensor = image.detach().cpu()
         image = (tensor.float() if tensor.is_floating_point() else tensor).numpy()
     if not isinstance(image, np.ndarray):
         raise TypeError(f"an image must be a path, array, tensor or PIL image, not {type(image).__name__}")
     return _upright_srgb(Image.fromarray(_to_8_bits(_channels_last(image))))
+
+
+def to_picture(image: Shaped[torch.Tensor, "3 height width"]) -> Image.Image:
+    """Round an sRGB image to 8 bits, clipping it to [0, 1]."""
+    bands = (image.detach() * 255 + 0.5).nan_to_num_().clamp_(0, 255).byte().cpu().numpy()
+    return Image.merge("RGB", [Image.fromarray(band) for band in bands])
 
 
 def _open_stream(source: Path | bytes) -> BinaryIO:

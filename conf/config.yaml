@@ -1,0 +1,25 @@
+defaults:
+  - model: default
+  - light: sh
+  - costs: default
+  - solver: lm
+  - preset: default
+  - _self_
+
+identity: face        # face: each face has its own shape and albedo; folder: the photos in a folder share them
+device: auto          # auto, cpu, cuda or cuda:N
+renderer: auto        # auto, pytorch3d or builtin; auto takes PyTorch3D on CUDA where it is installed
+batch_size: 32        # faces fitted together; a face's result doesn't depend on it
+max_faces: null       # the largest so many faces of each picture; null for all
+min_face_size: null   # pixels: search down to this size and drop smaller faces; null adapts to the picture
+tensorboard: false
+
+output:
+  mesh: true
+  preview: true
+  tensorboard_faces: 4   # faces whose steps, pictures and meshes are logged
+
+quality:   # a fit past any of these is poor_fit
+  max_landmark_error_mm: 4.5   # RMS distance from the landmarks that were found or given
+  min_correlation: 0.3         # between the fine detail of the re-render and of the photo
+  max_identity_rms: 2.0        # standard deviations

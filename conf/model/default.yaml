@@ -1,0 +1,1 @@
+source: default   # the model inside the package; model=PATH reads a file

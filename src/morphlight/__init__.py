@@ -1,0 +1,45 @@
+"""morphlight: 3D shape, skin colour, pose and light from photos of faces."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from morphlight.fit.face import Face, Pose
+    from morphlight.fit.fitter import Fitter
+    from morphlight.geometry.camera import Camera
+    from morphlight.model.file import load_model, save_model
+    from morphlight.model.morphable import MorphableModel, Scene
+    from morphlight.render.harmonics import SphericalHarmonics
+    from morphlight.render.renderer import Renderer
+
+_HOMES = {
+    "Camera": "geometry.camera",
+    "Face": "fit.face",
+    "Fitter": "fit.fitter",
+    "MorphableModel": "model.morphable",
+    "Pose": "fit.face",
+    "Renderer": "render.renderer",
+    "Scene": "model.morphable",
+    "SphericalHarmonics": "render.harmonics",
+    "load_model": "model.file",
+    "save_model": "model.file",
+}
+__all__ = [
+    "Camera",
+    "Face",
+    "Fitter",
+    "MorphableModel",
+    "Pose",
+    "Renderer",
+    "Scene",
+    "SphericalHarmonics",
+    "load_model",
+    "save_model",
+]
+
+
+def __getattr__(name: str) -> Any:
+    # Loading on first use keeps torch's import out of `morphlight --help`.
+    if name not in _HOMES:
+        raise AttributeError(f"module 'morphlight' has no attribute {name!r}")
+    return getattr(import_module(f"morphlight.{_HOMES[name]}"), name)

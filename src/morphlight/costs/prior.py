@@ -1,0 +1,75 @@
+"""The Mahalanobis prior (thesis eq. 3.16), on the light, expression and camera distance too."""
+
+import math
+from dataclasses import dataclass
+
+import torch
+from jaxtyping import Float
+from torch import Tensor
+
+from morphlight.model.morphable import MorphableModel, Scene
+from morphlight.render.light import Light
+from morphlight.settings.schema import PriorSettings
+
+
+@dataclass(frozen=True)
+class Gaussian:
+    """The cost ``(x - mean) @ precision @ (x - mean) + sparsity @ |x|``."""
+
+    mean: Float[Tensor, " P"]
+    precision: Float[Tensor, "P P"]
+    sparsity: Float[Tensor, " P"]
+
+    def parts(self, values: Float[Tensor, "B P"]) -> tuple[Float[Tensor, "B P"], Float[Tensor, "B P"]]:
+        """Return each value's part of the cost, and half the cost's gradient."""
+        offset = values - self.mean
+        # At zero the slope is that of the positive side, which is the side that the bounds allow.
+        pull, slope = offset @ self.precision, torch.where(values < 0, -self.sparsity, self.sparsity)
+        return offset * pull + slope * values, pull + slope / 2
+
+
+class Prior:
+    """How unlikely a scene is, whatever the photo shows. Calling it gives one loss for each face."""
+
+    def __init__(self, model: MorphableModel, light: Light, settings: PriorSettings) -> None:
+        like = model.mean_shape
+
+        def gaussian(mean: Tensor, root: Tensor, sparsity: Tensor | float = 0.0) -> Gaussian:
+            return Gaussian(mean.to(like), root.to(like).T @ root.to(like), sparsity * torch.ones_like(mean).to(like))
+
+        def independent(count: int, weight: float) -> Gaussian:
+            return gaussian(torch.zeros(count), torch.eye(count) * math.sqrt(weight))
+
+        names = model.info.expression_names
+        own = torch.eye(len(names))
+        twins = own[[names.index(_twin(name)) if _twin(name) in names else row for row, name in enumerate(names)]]
+        # Each pair appears twice.
+        asymmetry = (own - twins) / (settings.expression_asymmetry_sigma * math.sqrt(2))
+        self.blocks = {
+            "light": gaussian(light.neutral, light.prior_root),
+            "log_distance": gaussian(
+                torch.tensor([math.log(settings.distance_mm)]), torch.eye(1) / settings.log_distance_sigma
+            ),
+            "expression": gaussian(
+                torch.zeros(len(names)),
+                torch.cat([own / settings.expression_sigma, asymmetry]),
+                settings.expression_sparsity * (model.expression_bounds[0] == 0),
+            ),
+            "identity": independent(len(model.identity_basis), settings.identity_weight),
+            "albedo": independent(len(model.albedo_basis), settings.albedo_weight),
+        }
+
+    def __call__(self, scene: Scene) -> Float[Tensor, " B"]:
+        """Return each face's cost, differentiable in everything in the scene."""
+        values = {**vars(scene), "log_distance": scene.camera.translation[:, 2:].log()}
+        return torch.cat([block.parts(values[name])[0] for name, block in self.blocks.items()], 1).sum(1)
+
+
+def _twin(name: str) -> str:
+    """Return the ARKit unit that usually moves with this one."""
+    if name in ("jawLeft", "jawRight", "mouthLeft", "mouthRight"):
+        return name
+    # Both eyes look the same way, which is inwards for one and outwards for the other.
+    for first, second in (("LookIn", "LookOut"), ("Left", "Right")):
+        name = name.replace(first, second) if first in name else name.replace(second, first)
+    return name

@@ -1,0 +1,239 @@
+"""The Python interface: photos in, fitted faces out."""
+
+from collections.abc import Collection, Hashable, Iterable, Iterator, Sequence
+from copy import deepcopy
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import torch
+from jaxtyping import Bool, Float
+from numpy.typing import ArrayLike
+from PIL import Image
+from torch import Tensor
+
+from morphlight.fit.face import Face
+from morphlight.fit.hints import checked_landmarks, checked_mask
+from morphlight.fit.quality import Inspector
+from morphlight.fit.stages import Batch, StageRunner, StepCallback
+from morphlight.fit.start import Sighting, first_camera, sighting_from_detection, sighting_from_landmarks
+from morphlight.fit.target import Targets, cut_target
+from morphlight.io.images import ImageLike, as_picture
+from morphlight.locate import FaceLocator
+from morphlight.model.file import load_model
+from morphlight.model.morphable import MorphableModel, Scene
+from morphlight.render.harmonics import SphericalHarmonics
+from morphlight.render.rasterise import pytorch3d_problem
+from morphlight.render.renderer import Renderer
+from morphlight.settings.compose import SettingsError, compose, keyword_overrides
+from morphlight.settings.schema import Block, Settings
+
+
+@dataclass(frozen=True)
+class Start:
+    """One face, found and cut out, ready to be fitted in any batch."""
+
+    target: Targets
+    parameters: Float[Tensor, "1 P"]
+    frozen: Bool[Tensor, "1 P"]
+    image_size: tuple[int, int]
+
+
+class Fitter:
+    """Fits the morphable model to every face in a photo.
+
+    Keywords are the command line's settings, with dictionaries for nested ones, and strings are Hydra overrides:
+    ``Fitter("costs.edge.weight=0", preset="fast", output={"mesh": False})``. `model` may be a `MorphableModel`.
+    """
+
+    def __init__(
+        self,
+        *overrides: str,
+        model: str | Path | MorphableModel | None = None,
+        settings: Settings | None = None,
+        **keywords: Any,
+    ) -> None:
+        if isinstance(model, str | Path):
+            keywords["model"] = model
+        if settings is not None and (overrides or keywords):
+            raise SettingsError("Give either `settings` or overrides, not both.")
+        self.settings = settings = settings or compose(Settings, [*overrides, *keyword_overrides(keywords)])
+        self.device = _device(settings)
+        self.model = (
+            deepcopy(model).cpu().float() if isinstance(model, MorphableModel) else load_model(settings.model.source)
+        )
+        options = settings.light
+        light = SphericalHarmonics(options.exposure_sigma, options.colour_sigma, options.direction_sigma)
+        # Results live on the CPU, where only the built-in rasteriser is quick.
+        self.renderer = Renderer(self.model, light, "builtin")
+        working = self.renderer if self.device.type == "cpu" else deepcopy(self.renderer).to(self.device)
+        self.runner = StageRunner(Renderer(working.model, working.light, settings.renderer), settings)
+        self.locator = FaceLocator(settings.min_face_size)
+        self._inspector = Inspector(self.runner.terms)
+
+    def fit(
+        self,
+        image: ImageLike,
+        *,
+        landmarks: ArrayLike | None = None,
+        box: ArrayLike | None = None,
+        mask: ImageLike | None = None,
+        init: Face | None = None,
+        freeze: Block | Collection[Block] = (),
+    ) -> list[Face]:
+        """Fit the faces in a photo, largest first. The list is empty if there is none.
+
+        `landmarks` (68 rows, NaN where unknown) or a `box` (left, top, right, bottom) pick one face. Pixels where
+        `mask` is zero are ignored. `init` is a fit to start from, and `freeze` names the blocks that keep their
+        starting values: light, pose, expression, identity or albedo.
+        """
+        return self.solve(self.find(image, landmarks=landmarks, box=box, mask=mask, init=init, freeze=freeze))
+
+    def fit_many(self, images: Iterable[ImageLike]) -> Iterator[list[Face]]:
+        """Yield each photo's faces, in order, fitting them in batches.
+
+        With ``identity="folder"``, the largest faces of neighbouring paths in one folder share shape and albedo;
+        pictures in memory all count as one folder. An unreadable picture raises, after those before it are yielded.
+        """
+        failure: list[Exception] = []
+
+        def found() -> Iterator[tuple[Hashable, list[Start]]]:
+            for image in images:
+                try:
+                    yield Path(image).absolute().parent if isinstance(image, str | Path) else None, self.find(image)
+                except ValueError as error:
+                    failure.append(error)
+                    return
+
+        yield from self.solve_many(found())
+        if failure:
+            raise failure[0]
+
+    def find(
+        self,
+        image: ImageLike,
+        *,
+        landmarks: ArrayLike | None = None,
+        box: ArrayLike | None = None,
+        mask: ImageLike | None = None,
+        init: Face | None = None,
+        freeze: Block | Collection[Block] = (),
+    ) -> list[Start]:
+        """Do the first half of `fit`: find the faces and cut them out."""
+        picture, layout = as_picture(image), self.runner.layout
+        frozen = torch.zeros(1, layout.size, dtype=torch.bool)
+        for block in [freeze] if isinstance(freeze, str) else freeze:
+            if block not in layout.slices:
+                raise ValueError(f"Cannot freeze {block!r}: the blocks are {', '.join(layout.slices)}.")
+            frozen[:, layout.slices[block]] = True
+        if init is not None and init.renderer.model.info != self.model.info:
+            raise ValueError("`init` was fitted with another model, whose coefficients mean something else.")
+        usable = None if mask is None else checked_mask(mask, picture.size)
+
+        starts = []
+        for sighting in self._sightings(picture, landmarks, box, init):
+            camera = first_camera(sighting.view, picture.size, self.settings.costs.prior.distance_mm)
+            zeros = [torch.zeros(1, layout.sizes[block]) for block in ("identity", "expression", "albedo")]  # type: ignore[index]
+            scene = (
+                init.scene if init else Scene(zeros[0], zeros[1], zeros[2], camera, self.renderer.light.neutral[None])
+            )
+            if init is not None and frozen[0, layout.log_distance]:
+                camera = init.scene.camera
+            target = cut_target(picture, sighting, camera, self.settings.preset.crop_size, usable)
+            parameters = layout.pack(replace(scene, camera=camera.resampled(target.corner, target.zoom)))
+            starts.append(Start(target, parameters, frozen, picture.size))
+        return starts
+
+    def solve(
+        self, starts: Sequence[Start], person: Sequence[int] | None = None, callback: StepCallback | None = None
+    ) -> list[Face]:
+        """Do the second half of `fit`. Starts with the same `person` number, below their count, share an identity."""
+        if not starts:
+            return []
+        if person is None and len(starts) > (limit := self.settings.batch_size):
+            first = self.solve(starts[:limit], callback=callback)
+            return first + [
+                face for at in range(limit, len(starts), limit) for face in self.solve(starts[at : at + limit])
+            ]
+        with torch.inference_mode(False), torch.autocast(self.device.type, enabled=False):
+            batch = self.runner.run(self.batch(starts, person), callback)
+            layout, qualities = self.runner.layout, []
+            for chunk in self.runner.chunks(batch):
+                targets = batch.targets[chunk]
+                qualities += self._inspector(layout.scene(batch.parameters[chunk], targets.centre), targets)
+        faces = []
+        for start, parameters, steps, quality in zip(
+            starts, batch.parameters.cpu(), batch.steps.tolist(), qualities, strict=True
+        ):
+            scene = layout.scene(parameters[None].clone(), start.target.centre)
+            scene = replace(scene, camera=start.target.picture_camera(scene.camera))
+            message = quality.complaint(self.settings.quality)
+            status: Any = "poor_fit" if message else "ok"
+            faces.append(Face(status, message, start.image_size, steps, quality, scene, self.renderer, start.target))
+        return faces
+
+    def solve_many(
+        self, photos: Iterable[tuple[Hashable, list[Start]]], callback: StepCallback | None = None
+    ) -> Iterator[list[Face]]:
+        """Yield the faces of each photo, given its folder and its starts, solving them in batches."""
+        share = self.settings.identity == "folder"
+        waiting: list[tuple[Hashable, list[Start]]] = []
+
+        def flush() -> Iterator[list[Face]]:
+            starts, person = [], []
+            leaders: dict[Hashable, int] = {}
+            for folder, found in waiting:
+                for rank, start in enumerate(found):
+                    person.append(len(starts) if rank else leaders.setdefault(folder, len(starts)))
+                    starts.append(start)
+            faces = iter(self.solve(starts, person if share else None, callback))
+            yield from ([next(faces) for _ in found] for _, found in waiting)
+            waiting.clear()
+
+        count = 0
+        for folder, found in photos:
+            if count >= self.settings.batch_size and not (share and folder == waiting[-1][0]):
+                yield from flush()
+                count = 0
+            waiting.append((folder, found))
+            count += max(len(found), 1)
+        yield from flush()
+
+    def batch(self, starts: Sequence[Start], person: Sequence[int] | None = None) -> Batch:
+        """Gather starts on the device."""
+        parameters = torch.cat([start.parameters for start in starts]).to(self.device)
+        return Batch(
+            Targets.join([start.target for start in starts]).to(parameters),
+            parameters,
+            torch.cat([start.frozen for start in starts]).to(self.device),
+            torch.zeros(len(starts), dtype=torch.long, device=self.device),
+            None if person is None else torch.tensor(person, device=self.device),
+        )
+
+    def _sightings(
+        self, picture: Image.Image, landmarks: ArrayLike | None, box: ArrayLike | None, init: Face | None
+    ) -> list[Sighting]:
+        if landmarks is not None:
+            sigma = torch.full((68,), self.settings.costs.landmark.given_sigma_mm)
+            return [sighting_from_landmarks(self.model, checked_landmarks(landmarks, picture.size), sigma)]
+        if box is not None:
+            detections = [self.locator.locate_in_box(picture, box)]
+        else:
+            detections = list(self.locator.locate(picture, None if init else self.settings.max_faces))
+        sightings = [sighting_from_detection(self.model, found) for found in detections if found is not None]
+        if init is None:
+            return sightings
+        # An earlier fit is of one person: the face nearest to where it was.
+        origin = init.scene.camera.project(torch.zeros(1, 1, 3))[0]
+        return sorted(sightings, key=lambda sighting: float((sighting.view.origin - origin).norm()))[:1]
+
+
+def _device(settings: Settings) -> torch.device:
+    if settings.renderer == "pytorch3d" and (problem := pytorch3d_problem()):
+        raise SettingsError(f"PyTorch3D cannot be imported ({problem}). Install it, or use renderer=builtin.")
+    if settings.device == "auto":
+        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    device = torch.device(settings.device)
+    if device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count():
+        raise SettingsError(f"device={settings.device}, but torch finds no such GPU. Use device=cpu or device=auto.")
+    return device

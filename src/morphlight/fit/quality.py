@@ -1,0 +1,87 @@
+"""Measures a finished fit, and decides whether a person would accept it."""
+
+from dataclasses import dataclass
+
+import torch
+from jaxtyping import Float
+from torch import Tensor
+
+from morphlight.fit.target import Targets
+from morphlight.fit.terms import Terms
+from morphlight.model.morphable import Scene
+from morphlight.render.colour import luma
+from morphlight.settings.schema import QualitySettings, Stage
+
+_MEASURING = Stage(0, (), ("pixel",), samples=2000, shrink=2)
+# Detail is what is left of a sample after taking away its surroundings, over this distance.
+_DETAIL_MM = 12.0
+_SURROUNDINGS = 250
+_LEAST_VISIBLE = 0.15
+
+
+@dataclass(frozen=True)
+class Quality:
+    """One face's measures. `correlation` compares the detail of re-render and photo, which no light can fake."""
+
+    pixel_error: float
+    correlation: float
+    landmark_error_mm: float
+    identity_rms: float
+    visible: float
+
+    def complaint(self, limits: QualitySettings) -> str | None:
+        """Return what is wrong and what to do about it, or None. Each test is written so that NaN fails it."""
+        if not self.visible >= _LEAST_VISIBLE:
+            return "Too little of the face is in the picture. Use a photo that shows more of it."
+        if not self.correlation >= limits.min_correlation:
+            return "The fitted head doesn't look like the photo. Check that this is a face, and not mostly hidden."
+        if not self.landmark_error_mm <= limits.max_landmark_error_mm:
+            return f"The head misses its landmarks by {self.landmark_error_mm:.1f} mm. Check them, or give your own."
+        if not self.identity_rms <= limits.max_identity_rms:
+            return "The fitted shape is not a plausible head. Use a clearer photo, or mask what hides the face."
+        return None
+
+
+class Inspector:
+    """Measures fits."""
+
+    def __init__(self, terms: Terms) -> None:
+        self.terms = terms
+        model = terms.surfaces.model
+        points = terms.surfaces.skin_points(_MEASURING.samples)
+        positions = points.interpolate(model.mean_shape, model.triangles)
+        hubs = positions[:: len(positions) // _SURROUNDINGS]
+        # Blurring through a few hubs costs far less than through every pair of samples.
+        self._to_hubs = torch.exp(-((torch.cdist(positions, hubs) / _DETAIL_MM) ** 2).clamp(max=30))
+        self._area = 1 / points.interpolate(model.region("sampling")[:, None], model.triangles)[:, 0].clamp(min=0.3)
+
+    @torch.no_grad()
+    def __call__(self, scene: Scene, targets: Targets) -> list[Quality]:
+        """Measure a batch."""
+        vertices = self.terms.surfaces.model.vertices(scene.identity, scene.expression)
+        depth = self.terms.renderer.rasterise(vertices, scene.camera, targets.size).depth
+        surface = self.terms.surfaces.skin(_MEASURING.samples, _MEASURING.shrink)
+        local = surface(scene)
+        seen = self.terms.seen(local, targets, depth)
+        drawn, photo = self.terms.pixels(_MEASURING, scene, targets, depth).colours(local)
+        difference = drawn.clamp(0, 1) - photo
+        squared = torch.where(targets.grey[:, None], luma(difference) ** 2, difference.square().mean(1))
+        pixel_error = ((squared * seen * self._area).sum(1) / (seen * self._area).sum(1)).sqrt()
+
+        first, second = (self._detail(luma(colours), seen) for colours in (drawn, photo))
+        energy = (seen * first**2).sum(1) * (seen * second**2).sum(1)
+        correlation = (seen * first * second).sum(1) / energy.sqrt().clamp(min=1e-3)
+        identity_rms = scene.identity.square().mean(1).sqrt()
+        measures = [pixel_error, correlation, self._landmark_error(scene, targets), identity_rms, seen.mean(1)]
+        return [Quality(*face) for face in torch.stack(measures, 1).tolist()]
+
+    def _detail(self, values: Float[Tensor, "B N"], seen: Float[Tensor, "B N"]) -> Float[Tensor, "B N"]:
+        total, weight = torch.stack([values * seen, seen]) @ self._to_hubs @ self._to_hubs.T
+        return values - total / weight.clamp(min=1e-9)
+
+    def _landmark_error(self, scene: Scene, targets: Targets) -> Float[Tensor, " B"]:
+        total, weight = torch.zeros_like(targets.zoom), torch.zeros_like(targets.zoom)
+        for cost in self.terms.landmarks(targets, correlated=False):
+            total += cost.residuals(cost.surface(scene)).square().sum((1, 2))
+            weight += cost.precision.square().sum(1)
+        return (total / weight.clamp(min=1e-12)).sqrt() / scene.camera.pixels_per_mm

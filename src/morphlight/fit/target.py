@@ -1,0 +1,117 @@
+"""What a face is fitted to: a small window onto its photo, and the points seen in it."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+
+import numpy as np
+import torch
+from jaxtyping import Bool, Float, UInt8
+from PIL import Image
+from torch import Tensor
+
+from morphlight.fit.start import WIDEST_LENS, Sighting
+from morphlight.geometry.camera import Camera
+
+WINDOW_MM = 240.0
+# The spread of a picture's chroma, of 255, below which it is grey or evenly tinted.
+_GREY_CHROMA = 1.5
+
+
+@dataclass(frozen=True)
+class Targets:
+    """A batch of windows. Everything is in window pixels, which are ``(picture + 0.5 - corner) * zoom - 0.5``."""
+
+    window: UInt8[Tensor, "B 3 S S"]
+    usable: Bool[Tensor, "B 1 S S"]
+    grey: Bool[Tensor, " B"]
+    corner: Float[Tensor, "B 2"]
+    zoom: Float[Tensor, " B"]
+    centre: Float[Tensor, "B 2"]
+    least_distance: Float[Tensor, " B"]
+    detector_points: Float[Tensor, "B D 2"]
+    detector_sigma: Float[Tensor, "B D"]
+    landmarks: Float[Tensor, "B 68 2"]
+    landmark_sigma: Float[Tensor, "B 68"]
+
+    def __len__(self) -> int:
+        return len(self.zoom)
+
+    def __getitem__(self, index: slice | list[int]) -> "Targets":
+        return Targets(*(values[index] for values in vars(self).values()))
+
+    @classmethod
+    def join(cls, parts: Sequence["Targets"]) -> "Targets":
+        """Make one batch of several."""
+        return cls(*(torch.cat([getattr(part, field.name) for part in parts]) for field in fields(cls)))
+
+    def to(self, like: Tensor) -> "Targets":
+        """Move to a tensor's device and precision."""
+        return Targets(*(part.to(like if part.is_floating_point() else like.device) for part in vars(self).values()))
+
+    @property
+    def image(self) -> Float[Tensor, "B 3 S S"]:
+        """The windows, from 0 to 1."""
+        return self.window.to(self.zoom.dtype).div_(255)
+
+    @property
+    def size(self) -> tuple[int, int]:
+        """A window's height and width."""
+        return self.window.shape[2], self.window.shape[3]
+
+    @property
+    def pixels_per_mm(self) -> float:
+        """The scale at which the windows were cut."""
+        return self.size[0] / WINDOW_MM
+
+    def picture_camera(self, camera: Camera) -> Camera:
+        """Turn the windows' cameras into those of the whole pictures."""
+        return camera.resampled(-self.corner * self.zoom[:, None], 1 / self.zoom)
+
+
+def cut_target(
+    picture: Image.Image, sighting: Sighting, camera: Camera, size: int, mask: Image.Image | None = None
+) -> Targets:
+    """Cut the window about a head's origin. Where `mask` is black, and beyond the picture, it is not usable."""
+    zoom = size / (WINDOW_MM * float(camera.pixels_per_mm))
+    corner = camera.project(torch.zeros(1, 1, 3))[:, 0] + 0.5 - size / (2 * zoom)
+    left, top = corner[0].tolist()
+    window, usable = cut_window(picture, left, top, zoom, size)
+    if mask is not None:
+        usable &= cut_window(mask, left, top, zoom, size)[0][..., 0] > 127
+    middle = window[size // 4 : -size // 4 : 4, size // 4 : -size // 4 : 4].astype(np.float32)
+    grey = np.abs(np.diff(middle, axis=2)).mean() < _GREY_CHROMA
+
+    def moved(points: Float[Tensor, "N 2"]) -> Float[Tensor, "1 N 2"]:
+        return ((points + 0.5 - corner) * zoom - 0.5)[None]
+
+    return Targets(
+        torch.from_numpy(window).permute(2, 0, 1)[None].contiguous(),
+        torch.from_numpy(usable)[None, None],
+        torch.tensor([bool(grey)]),
+        corner,
+        torch.tensor([zoom]),
+        moved(camera.centre)[0],
+        WIDEST_LENS * max(picture.size) / camera.pixels_per_mm,
+        moved(sighting.detector_points),
+        sighting.detector_sigma[None] * zoom,
+        moved(sighting.landmarks),
+        sighting.landmark_sigma[None] * zoom,
+    )
+
+
+def cut_window(
+    picture: Image.Image, left: float, top: float, zoom: float, size: int
+) -> tuple[UInt8[np.ndarray, "S S 3"], Bool[np.ndarray, "S S"]]:
+    """Resample a square of the picture, and tell which of its pixels lie inside. Outside, the border goes on."""
+    x0, y0 = (min(max(math.ceil(-start * zoom), 0), size) for start in (left, top))
+    x1, y1 = (
+        min(math.floor((side - start) * zoom), size) for side, start in zip(picture.size, (left, top), strict=True)
+    )
+    inside = np.zeros((size, size), bool)
+    if x1 <= x0 or y1 <= y0:
+        return np.zeros((size, size, 3), np.uint8), inside
+    inside[y0:y1, x0:x1] = True
+    box = np.clip([left + x0 / zoom, top + y0 / zoom, left + x1 / zoom, top + y1 / zoom], 0, picture.size * 2)
+    part = picture.resize((x1 - x0, y1 - y0), Image.Resampling.BILINEAR, tuple(box), reducing_gap=3).convert("RGB")
+    return np.pad(np.asarray(part), ((y0, size - y1), (x0, size - x1), (0, 0)), "edge"), inside

@@ -1,0 +1,104 @@
+"""Builds a stage's costs, fixing what changes slowly: visibility, the contour and the edges beside it."""
+
+from dataclasses import dataclass
+
+import torch
+from jaxtyping import Float
+from torch import Tensor
+
+from morphlight.costs.base import PointCost
+from morphlight.costs.contour import edges_beside, occluding_contour
+from morphlight.costs.edge import EdgeCost
+from morphlight.costs.landmark import LandmarkCost
+from morphlight.costs.pixel import PixelCost, visibility
+from morphlight.costs.surface import Local, Surfaces
+from morphlight.fit.target import Targets
+from morphlight.geometry.sampling import sample_pixels
+from morphlight.model.morphable import Scene
+from morphlight.render.colour import luma
+from morphlight.render.renderer import Renderer
+from morphlight.settings.schema import CostSettings, Stage
+
+_REFERENCE_SAMPLES = 2000
+_REFERENCE_LUMA = 0.55
+# Below this resolution of the original, in pixels a millimetre, samples start to repeat each other.
+_FULL_RESOLUTION = 0.4
+
+
+@dataclass(frozen=True)
+class Terms:
+    """Makes the costs of one model and renderer."""
+
+    surfaces: Surfaces
+    renderer: Renderer
+    settings: CostSettings
+
+    def for_stage(self, stage: Stage, scene: Scene, targets: Targets) -> list[PointCost]:
+        """Return the costs that a stage names and the settings don't switch off."""
+        wanted = [name for name in stage.costs if getattr(self.settings, name).weight > 0]
+        costs: list[PointCost] = [*self.landmarks(targets)] if "landmark" in wanted else []
+        if "edge" in wanted or "pixel" in wanted:
+            vertices = self.surfaces.model.vertices(scene.identity, scene.expression)
+            depth = self.renderer.rasterise(vertices, scene.camera, targets.size).depth
+            if "edge" in wanted:
+                costs.append(self.edges(scene, targets, vertices, depth))
+            if "pixel" in wanted and stage.samples:
+                costs.append(self.pixels(stage, scene, targets, depth))
+        return costs
+
+    def landmarks(self, targets: Targets, *, correlated: bool = True) -> list[LandmarkCost]:
+        """Return a cost for the network's points and one for given landmarks, where the batch has any."""
+        settings, costs = self.settings.landmark, []
+        if targets.detector_points.isfinite().any():
+            sigma = targets.detector_sigma * settings.own_error
+            shared = (
+                torch.full_like(targets.zoom, settings.shared_error_mm * targets.pixels_per_mm) if correlated else None
+            )
+            surface = self.surfaces.detector_points
+            costs.append(LandmarkCost(surface, targets.detector_points, sigma, shared, settings.shared_reach_mm))
+        if targets.landmarks.isfinite().any():
+            costs.append(LandmarkCost(self.surfaces.landmarks, targets.landmarks, targets.landmark_sigma))
+        for cost in costs:
+            cost.weights = settings.weight
+        return costs
+
+    def edges(
+        self, scene: Scene, targets: Targets, vertices: Float[Tensor, "B V 3"], depth: Float[Tensor, "B S S"]
+    ) -> EdgeCost:
+        """Return the edge cost of the contour as it is now."""
+        settings, scale = self.settings.edge, scene.camera.pixels_per_mm
+        contour = occluding_contour(self.surfaces, vertices, scene.camera, depth, settings.points)
+        edgels = edges_beside(contour, targets.image, scale, settings.reach_mm)
+        weights = settings.weight * contour.weights * edgels.confidence * _usable(targets, edgels.pixels)
+        return EdgeCost(self.surfaces.between(contour.ends, contour.shares), edgels, weights, settings.sigma_mm * scale)
+
+    @staticmethod
+    def seen(local: Local, targets: Targets, depth: Float[Tensor, "B S S"]) -> Float[Tensor, "B N"]:
+        """Return how well the photo shows each point."""
+        return visibility(local, depth) * _usable(targets, local.pixels)
+
+    def pixels(self, stage: Stage, scene: Scene, targets: Targets, depth: Float[Tensor, "B S S"]) -> PixelCost:
+        """Return the pixel cost of the samples that are visible now."""
+        settings, surface, image = self.settings.pixel, self.surfaces.skin(stage.samples, stage.shrink), targets.image
+        local = surface(scene)
+        seen = self.seen(local, targets, depth)
+        # Differences count relative to the face's brightness, so that dark skin and dim photos are fitted as well.
+        brightness = (luma(sample_pixels(image, local.pixels)) * seen).sum(1) / seen.sum(1).clamp(min=1e-6)
+        resolution = (targets.pixels_per_mm / targets.zoom / _FULL_RESOLUTION).clamp(max=1)
+        weight = settings.weight * _REFERENCE_SAMPLES / stage.samples / settings.sigma**2
+        return PixelCost(
+            surface,
+            self.renderer,
+            image,
+            seen * weight * resolution[:, None],
+            robust_scale=settings.robust_scale * stage.leniency,
+            chroma_weight=settings.chroma_weight,
+            shrink=stage.shrink,
+            grey=targets.grey,
+            gain=(_REFERENCE_LUMA / brightness.clamp(min=0.1)) ** 0.75,
+        )
+
+
+def _usable(targets: Targets, pixels: Float[Tensor, "B 2 N"]) -> Float[Tensor, "B N"]:
+    inside = ((pixels >= 0) & (pixels <= targets.size[0] - 1)).all(1)
+    return sample_pixels(targets.usable.to(pixels.dtype), pixels)[:, 0] * inside

@@ -1,0 +1,105 @@
+"""The model file: one safetensors file, so that loading a model never runs its code."""
+
+import hashlib
+import json
+from dataclasses import replace
+from pathlib import Path
+
+import safetensors
+import safetensors.torch
+import torch
+from pydantic import TypeAdapter, ValidationError
+from torch import Tensor
+
+from morphlight.model.morphable import TENSOR_SHAPES, ModelInfo, MorphableModel
+
+FORMAT_VERSION = 1
+DEFAULT_MODEL = Path(__file__).with_name("default.safetensors")
+
+_HALF_PRECISION = {"identity_basis", "expression_basis", "albedo_basis", "mean_albedo", "region_weights"}
+_INDEXES = {
+    "triangles": "vertices",
+    "uv_triangles": "UVs",
+    "landmark_triangle": "triangles",
+    "detector_triangle": "triangles",
+    "detector_index": "network outputs",
+}
+_REQUIRED_REGIONS = {"face", "sampling", "contour"}
+
+
+class ModelError(ValueError):
+    """A model file that cannot be used; the message says why."""
+
+
+def model_path(source: str | Path) -> Path:
+    """Return the file that a model's name or path stands for."""
+    return DEFAULT_MODEL if source == "default" else Path(source).expanduser()
+
+
+def save_model(model: MorphableModel, path: str | Path) -> None:
+    """Write a model. The same model always gives the same bytes."""
+    tensors = {name: _stored(name, tensor) for name, tensor in model.state_dict().items()}
+    info = TypeAdapter(ModelInfo).dump_python(model.info, mode="json", exclude={"digest"})
+    # One key, because safetensors writes several in no fixed order.
+    metadata = {"morphlight": json.dumps({"format_version": FORMAT_VERSION, **info})}
+    partial = Path(f"{path}.partial")
+    partial.write_bytes(safetensors.torch.save(tensors, metadata))
+    partial.replace(path)
+
+
+def load_model(source: str | Path = "default") -> MorphableModel:
+    """Read the packaged model, or one from a file."""
+    path = model_path(source)
+    if not path.is_file():
+        raise ModelError(f"There is no model file at {path}. Use model=default or the path of a .safetensors file.")
+    try:
+        with safetensors.safe_open(path, "pt") as file:
+            info = _read_info(file.metadata() or {})
+            tensors = {name: _loaded(name, file.get_tensor(name)) for name in TENSOR_SHAPES}
+        _check(tensors, info)
+    except (safetensors.SafetensorError, ModelError, OSError) as error:
+        raise ModelError(f"{path} is not a usable morphlight model: {error}") from error
+    return MorphableModel(tensors, replace(info, digest=hashlib.sha256(path.read_bytes()).hexdigest()))
+
+
+def _stored(name: str, tensor: Tensor) -> Tensor:
+    if name in _INDEXES:
+        return tensor.cpu().int()
+    if tensor.is_floating_point():
+        return tensor.cpu().to(torch.float16 if name in _HALF_PRECISION else torch.float32)
+    return tensor.cpu()
+
+
+def _loaded(name: str, tensor: Tensor) -> Tensor:
+    if name in _INDEXES:
+        return tensor.long()
+    return tensor.bool() if name == "identity_symmetric" else tensor.to(torch.float32, copy=True)
+
+
+def _read_info(metadata: dict[str, str]) -> ModelInfo:
+    try:
+        header = json.loads(metadata["morphlight"])
+        if header["format_version"] > FORMAT_VERSION:
+            raise ModelError(f"its format, version {header['format_version']}, needs a newer morphlight.")
+        return TypeAdapter(ModelInfo).validate_python(header)
+    except (KeyError, TypeError, json.JSONDecodeError, ValidationError) as error:
+        raise ModelError("it has no valid morphlight header.") from error
+
+
+def _check(tensors: dict[str, Tensor], info: ModelInfo) -> None:
+    sizes = {"expressions": len(info.expression_names), "regions": len(info.region_names), "network outputs": 468}
+    for name, axes in TENSOR_SHAPES.items():
+        tensor = tensors[name]
+        expected = tuple(
+            axis if isinstance(axis, int) else sizes.setdefault(axis, size)
+            for axis, size in zip(axes, tensor.shape, strict=False)
+        )
+        if tensor.ndim != len(axes) or tensor.shape != expected:
+            raise ModelError(f"{name} has the shape {tuple(tensor.shape)}, which doesn't fit the axes {axes}.")
+        if tensor.is_floating_point() and not tensor.sum().isfinite():
+            raise ModelError(f"{name} holds numbers that are not finite.")
+    for name, axis in _INDEXES.items():
+        if ((tensors[name] < 0) | (tensors[name] >= sizes[axis])).any():
+            raise ModelError(f"{name} points outside the model's {axis}.")
+    if missing := _REQUIRED_REGIONS - set(info.region_names):
+        raise ModelError(f"it lacks the regions {', '.join(sorted(missing))}.")

@@ -1,0 +1,1 @@
+"""Rasterisers, lights and the differentiable renderer."""

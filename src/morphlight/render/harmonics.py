@@ -1,0 +1,100 @@
+"""Distant light on a matt surface, as three bands of spherical harmonics (Ramamoorthi and Hanrahan, 2001)."""
+
+import math
+from typing import Any
+
+import torch
+from jaxtyping import Float
+from torch import Tensor
+
+from morphlight.render.colour import YCBCR
+from morphlight.render.light import Light
+
+_BAND_0 = math.sqrt(1 / (4 * math.pi))
+_BAND_1 = math.sqrt(3 / (4 * math.pi))
+_BAND_2 = math.sqrt(15 / (4 * math.pi))
+# Convolution with the clamped cosine, over pi.
+_MATT_RESPONSE = (1, 2 / 3, 2 / 3, 2 / 3, 1 / 4, 1 / 4, 1 / 4, 1 / 4, 1 / 4)
+_FLAT_LIGHT = 0.05
+
+
+def harmonics(normal: Float[Tensor, "B 3 N"]) -> Float[Tensor, "B 9 N"]:
+    """Return the orthonormal real harmonics in the order 1, y, z, x, xy, yz, 3z² - 1, xz, x² - y²."""
+    x, y, z = normal.unbind(1)
+    scaled_x, scaled_y = _BAND_2 * x, _BAND_2 * y
+    terms = [
+        torch.full_like(x, _BAND_0),
+        _BAND_1 * y,
+        _BAND_1 * z,
+        _BAND_1 * x,
+        scaled_x * y,
+        scaled_y * z,
+        (z * z - 1 / 3) * (_BAND_2 * math.sqrt(3) / 2),
+        scaled_x * z,
+        (scaled_x * x - scaled_y * y) / 2,
+    ]
+    return torch.stack(terms, 1)
+
+
+class SphericalHarmonics(Light):
+    """Nine coefficients for each of red, green and blue, whose sum over `harmonics` multiplies the albedo.
+
+    A photo cannot tell dark skin from dim light. The prior settles that on the face's mean shading (`exposure_sigma`)
+    and its colour (`colour_sigma`), which leaves the light's direction free (`direction_sigma`).
+    """
+
+    def __init__(self, exposure_sigma: float = 0.1, colour_sigma: float = 0.03, direction_sigma: float = 0.5) -> None:
+        super().__init__()
+        on_face = _mean_harmonics_on_face()
+        neutral = 0.6 * self.directed(torch.tensor([0.0, 0.0, -1.0]))[:9]
+        neutral[0] += (1 - neutral @ on_face) / _BAND_0
+        spread = direction_sigma * torch.tensor([4.0, 2, 2, 2, 1, 1, 1, 1, 1])
+        brightness, chroma = YCBCR[:1].float(), YCBCR[1:].float()
+        rows = [
+            torch.kron(brightness, on_face[None]) / exposure_sigma,
+            torch.kron(chroma, on_face[None]) / colour_sigma,
+            torch.kron(brightness, torch.diag(1 / spread)),
+            torch.kron(chroma, torch.diag(1 / spread)) * 10,
+        ]
+        self.register_buffer("neutral", neutral.repeat(3), persistent=False)
+        self.register_buffer("prior_root", torch.cat(rows), persistent=False)
+
+    @staticmethod
+    def directed(direction: Float[Tensor, "*batch 3"]) -> Float[Tensor, "*batch 27"]:
+        """Return the parameters of a white light in this direction, of strength 1 on a surface that faces it."""
+        unit = (direction / direction.norm(dim=-1, keepdim=True)).reshape(-1, 3, 1)
+        coefficients = harmonics(unit)[..., 0] * math.pi * direction.new_tensor(_MATT_RESPONSE)
+        return coefficients.repeat(1, 3).reshape(*direction.shape[:-1], 27)
+
+    def forward(
+        self,
+        parameters: Float[Tensor, "B 27 #N"],
+        albedo: Float[Tensor, "B 3 N"],
+        normal: Float[Tensor, "B 3 N"],
+        position: Float[Tensor, "B 3 N"],
+    ) -> Float[Tensor, "B 3 N"]:
+        """Return albedo times shading."""
+        coefficients, basis = parameters.unflatten(1, (3, 9)), harmonics(normal)
+        if parameters.shape[2] == 1:
+            return albedo * (coefficients[..., 0] @ basis)
+        return albedo * (coefficients * basis[:, None]).sum(2)
+
+    def describe(self, parameters: Float[Tensor, " 27"]) -> dict[str, Any]:
+        """Return the coefficients, and the direction of their first band unless the light is flat."""
+        coefficients = parameters.view(3, 9)
+        brightness = YCBCR[0].to(parameters) @ coefficients
+        towards = brightness[[3, 1, 2]]
+        flat = towards.norm() <= _FLAT_LIGHT * brightness[0].abs()
+        direction = None if flat else (towards / towards.norm()).tolist()
+        return {"model": "sh", "direction": direction, "coefficients": coefficients.tolist()}
+
+    def from_description(self, description: dict[str, Any]) -> Float[Tensor, " 27"]:
+        """Invert `describe`."""
+        return torch.tensor(description["coefficients"]).flatten()
+
+
+def _mean_harmonics_on_face() -> Float[Tensor, " 9"]:
+    """Average over the disc that a sphere shows within 55° of the view, which is how a face's normals spread."""
+    x, y = torch.cartesian_prod(*[torch.linspace(-1, 1, 41)] * 2).T
+    normals = torch.stack([x, y, -(1 - x * x - y * y).clamp(min=0).sqrt()])
+    return harmonics(normals[None, :, normals[2] < -math.cos(math.radians(55))])[0].mean(1)

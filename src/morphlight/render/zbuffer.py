@@ -1,0 +1,101 @@
+"""The built-in rasteriser: a z-buffer that visits only the pixels in each triangle's bounding box."""
+
+from typing import Any
+
+import numba
+import numpy as np
+import torch
+from jaxtyping import Float, Int
+from torch import Tensor
+
+from morphlight.geometry.camera import NEAR_PLANE_MM
+
+_PIXELS_PER_PASS = 1 << 23
+
+
+def edge_functions(ax: Any, ay: Any, bx: Any, by: Any, cx: Any, cy: Any) -> tuple[Any, Any, Any]:
+    """Return unnormalised barycentric weights, given a triangle's corners relative to a pixel.
+
+    Plain arithmetic, so that numbers under Numba and tensors share it.
+    """
+    return bx * cy - cx * by, cx * ay - ax * cy, ax * by - bx * ay
+
+
+_edge_functions = numba.njit(inline="always")(edge_functions)
+
+
+@numba.njit(cache=True, nogil=True, error_model="numpy")
+def _fill(
+    screen: Float[np.ndarray, "B V 3"],
+    triangles: Int[np.ndarray, "F 3"],
+    index: Int[np.ndarray, "B H W"],
+    nearness: Float[np.ndarray, "B H W"],
+) -> None:
+    batch, height, width = index.shape
+    for mesh in range(batch):
+        for triangle in range(len(triangles)):
+            i, j, k = triangles[triangle, 0], triangles[triangle, 1], triangles[triangle, 2]
+            ax, ay, az = screen[mesh, i, 0], screen[mesh, i, 1], screen[mesh, i, 2]
+            bx, by, bz = screen[mesh, j, 0], screen[mesh, j, 1], screen[mesh, j, 2]
+            cx, cy, cz = screen[mesh, k, 0], screen[mesh, k, 1], screen[mesh, k, 2]
+            area = (bx - ax) * (cy - ay) - (cx - ax) * (by - ay)
+            if not (az > NEAR_PLANE_MM and bz > NEAR_PLANE_MM and cz > NEAR_PLANE_MM and 0 < abs(area) < np.inf):
+                continue
+            left, right = max(np.ceil(min(ax, bx, cx)), 0.0), min(np.floor(max(ax, bx, cx)), width - 1.0)
+            top, bottom = max(np.ceil(min(ay, by, cy)), 0.0), min(np.floor(max(ay, by, cy)), height - 1.0)
+            if left > right or top > bottom:
+                continue
+            near_a, near_b, near_c = 1 / (area * az), 1 / (area * bz), 1 / (area * cz)
+            for y in range(int(top), int(bottom) + 1):
+                for x in range(int(left), int(right) + 1):
+                    a, b, c = _edge_functions(ax - x, ay - y, bx - x, by - y, cx - x, cy - y)
+                    a, b, c = a * near_a, b * near_b, c * near_c
+                    if min(a, b, c) >= 0 and a + b + c > nearness[mesh, y, x]:
+                        nearness[mesh, y, x] = a + b + c
+                        index[mesh, y, x] = triangle
+
+
+def zbuffer_loop(
+    screen: Float[Tensor, "B V 3"], triangles: Int[Tensor, "F 3"], size: tuple[int, int]
+) -> tuple[Int[Tensor, "B H W"], Float[Tensor, "B H W"]]:
+    """Rasterise on the CPU, in a compiled loop."""
+    index = torch.full((len(screen), *size), -1)
+    nearness = torch.zeros(index.shape, dtype=torch.float64)
+    _fill(screen.double().contiguous().numpy(), triangles.contiguous().numpy(), index.numpy(), nearness.numpy())
+    return index, nearness.to(screen.dtype).reciprocal()
+
+
+def zbuffer_scatter(
+    screen: Float[Tensor, "B V 3"], triangles: Int[Tensor, "F 3"], size: tuple[int, int]
+) -> tuple[Int[Tensor, "B H W"], Float[Tensor, "B H W"]]:
+    """Rasterise on any device: list the boxes' pixels, and keep the nearest at each with one scatter."""
+    height, width = size
+    corners = screen[:, triangles].flatten(0, 1)
+    limit = corners.new_tensor([width, height])
+    usable = (corners[..., 2].amin(1) > NEAR_PLANE_MM) & corners.isfinite().flatten(1).all(1)
+    first = corners[..., :2].amin(1).ceil().clamp(min=0).minimum(limit).long()
+    last = corners[..., :2].amax(1).floor().clamp(min=-1).minimum(limit - 1).long()
+    extent = (last - first + 1).clamp(min=0) * usable[:, None]
+    counts = extent.prod(1)
+    ends = counts.cumsum(0)
+
+    # Positive floats sort like their bits, so depth and triangle pack into one integer whose minimum wins.
+    empty = (0x7F800000 << 32) | 0xFFFFFFFF
+    nearest = torch.full((len(screen) * height * width,), empty, device=screen.device)
+    total = int(ends[-1])
+    for begin in range(0, total, _PIXELS_PER_PASS):
+        candidate = torch.arange(begin, min(begin + _PIXELS_PER_PASS, total), device=screen.device)
+        owner = torch.searchsorted(ends, candidate, right=True)
+        place, columns = candidate - (ends - counts)[owner], extent[owner, 0]
+        pixel = first[owner] + torch.stack([place % columns, place // columns], 1)
+        own = corners[owner]
+        weights = torch.stack(edge_functions(*(own[..., :2] - pixel[:, None]).flatten(1).unbind(1)), 1)
+        weights = weights / weights.sum(1, keepdim=True)
+        depth = (weights / own[..., 2]).sum(1).reciprocal().float()
+        key = (depth.view(torch.int32).long() << 32) | (owner % len(triangles))
+        target = (owner // len(triangles) * height + pixel[:, 1]) * width + pixel[:, 0]
+        inside = (weights >= 0).all(1) & (depth > 0)
+        nearest.scatter_reduce_(0, target, torch.where(inside, key, empty), "amin")
+    nearest = nearest.view(-1, height, width)
+    depth = (nearest >> 32).int().view(torch.float32).to(screen.dtype)
+    return torch.where(nearest == empty, -1, nearest & 0xFFFFFFFF), depth

@@ -1,0 +1,1 @@
+"""Composes conf/ into frozen dataclasses."""

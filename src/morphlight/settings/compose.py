@@ -1,0 +1,104 @@
+"""From conf/ and Hydra overrides to checked settings, with no Hydra run, so that it also works inside a user's own."""
+
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import product
+from pathlib import Path
+from typing import Any, TypeVar
+
+from hydra._internal.config_loader_impl import ConfigLoaderImpl
+from hydra._internal.config_search_path_impl import ConfigSearchPathImpl
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.core.plugins import Plugins
+from hydra.errors import HydraException
+from hydra.types import RunMode
+from omegaconf import OmegaConf
+from omegaconf.errors import OmegaConfBaseException
+from pydantic import TypeAdapter, ValidationError
+
+from morphlight.settings.schema import Settings, TrainSettings
+
+AnySettings = TypeVar("AnySettings", Settings, TrainSettings)
+
+_PACKAGED = Path(__file__).parents[1] / "conf"
+CONF = _PACKAGED if _PACKAGED.is_dir() else Path(__file__).parents[3] / "conf"
+_ROOT_FILES = {Settings: "config", TrainSettings: "train"}
+
+
+class SettingsError(ValueError):
+    """Settings that cannot be used; the message says why."""
+
+
+def compose(kind: type[AnySettings], overrides: Sequence[str] = (), config_dir: Path | None = None) -> AnySettings:
+    """Apply Hydra overrides to the defaults. `config_dir` adds the user's own options to the groups."""
+    Plugins.instance()  # registers the readers of files and packages
+    search_path = ConfigSearchPathImpl()
+    search_path.append("hydra", "pkg://hydra.conf")
+    search_path.append("main", f"file://{CONF}")
+    search_path.append("schema", "structured://")
+    if config_dir is not None:
+        if not config_dir.is_dir():
+            raise SettingsError(f"The config folder {config_dir} doesn't exist.")
+        search_path.append("user", f"file://{config_dir.resolve()}")
+    loader = ConfigLoaderImpl(search_path)
+
+    # A model's path is taken as typed: Hydra's grammar rejects many file names.
+    options = [f"model={option}" for option in loader.get_group_options("model")]
+    paths = [item for item in overrides if item.startswith("model=") and item not in options and kind is Settings]
+    try:
+        rest = [item for item in overrides if item not in paths]
+        config = loader.load_configuration(_ROOT_FILES[kind], rest, RunMode.RUN, from_shell=False)
+        values: Any = OmegaConf.to_container(
+            OmegaConf.masked_copy(config, [k for k in config if k != "hydra"]), resolve=True
+        )  # type: ignore[misc]
+    except (HydraException, OmegaConfBaseException, ValueError) as error:
+        raise SettingsError(str(error).split("\nConfig search path")[0].strip() or str(error.__cause__)) from error
+    if paths:
+        values["model"] = {"source": str(Path(paths[-1].removeprefix("model=")).expanduser().absolute())}
+    return from_dict(kind, values)
+
+
+def from_dict(kind: type[AnySettings], values: Mapping[str, Any]) -> AnySettings:
+    """Check plain values against the schema."""
+    try:
+        return TypeAdapter(kind).validate_python(values)
+    except ValidationError as error:
+        faults = [f"{'.'.join(map(str, fault['loc']))}={fault['input']}: {fault['msg']}" for fault in error.errors()]
+        raise SettingsError("; ".join(faults)) from error
+
+
+def to_dict(settings: Settings | TrainSettings) -> dict[str, Any]:
+    """Return settings as plain values."""
+    return TypeAdapter(type(settings)).dump_python(settings, mode="json")
+
+
+def to_yaml(settings: Settings | TrainSettings) -> str:
+    """Return settings as they are saved beside results."""
+    return OmegaConf.to_yaml(to_dict(settings))
+
+
+def keyword_overrides(keywords: Mapping[str, Any], prefix: str = "") -> Iterator[str]:
+    """Turn Python keywords, with dictionaries for nested settings, into overrides."""
+    for key, value in keywords.items():
+        if isinstance(value, Mapping):
+            yield from keyword_overrides(value, f"{prefix}{key}.")
+        elif value is None or isinstance(value, bool | list | tuple):
+            yield f"{prefix}{key}={json.dumps(value)}"
+        else:
+            yield f"{prefix}{key}={value}"
+
+
+def sweep(overrides: Sequence[str]) -> list[list[str]]:
+    """Expand Hydra's sweeps, such as ``a=1,2`` and ``b=range(3)``, into one list of overrides for each run."""
+    choices = []
+    for text in overrides:
+        if text.startswith("model="):
+            choices.append([f"model={source}" for source in text.removeprefix("model=").split(",")])
+            continue
+        try:
+            override = OverridesParser.create().parse_overrides([text])[0]
+            values = override.sweep_string_iterator() if override.is_sweep_override() else None
+            choices.append([f"{override.get_key_element()}={value}" for value in values] if values else [text])
+        except HydraException as error:
+            raise SettingsError(f"{text}: {error}") from error
+    return [list(run) for run in product(*choices)]

@@ -1,0 +1,162 @@
+"""The settings' types and valid ranges. Their values and meanings are in conf/, and nowhere else."""
+
+from dataclasses import dataclass
+from typing import Annotated, Literal
+
+from pydantic import ConfigDict, Field, with_config
+
+RasteriserName = Literal["auto", "pytorch3d", "builtin"]
+Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+NonNegative = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+Count = Annotated[int, Field(ge=0)]
+PositiveCount = Annotated[int, Field(ge=1)]
+
+# Nested dataclasses inherit this, so a mistyped key is refused at any depth.
+_strict = with_config(ConfigDict(extra="forbid"))
+
+
+@dataclass(frozen=True)
+class SolverSettings:
+    method: Literal["lm", "gauss_newton"]
+    damping: Positive
+    tolerance: NonNegative
+
+
+@dataclass(frozen=True)
+class ModelSettings:
+    source: str
+
+
+@dataclass(frozen=True)
+class HarmonicsSettings:
+    model: Literal["sh"]
+    exposure_sigma: Positive
+    colour_sigma: Positive
+    direction_sigma: Positive
+
+
+@dataclass(frozen=True)
+class PixelSettings:
+    weight: NonNegative
+    sigma: Positive
+    robust_scale: Positive
+    chroma_weight: NonNegative
+
+
+@dataclass(frozen=True)
+class EdgeSettings:
+    weight: NonNegative
+    sigma_mm: Positive
+    reach_mm: Positive
+    points: PositiveCount
+
+
+@dataclass(frozen=True)
+class LandmarkSettings:
+    weight: NonNegative
+    own_error: Positive
+    shared_error_mm: NonNegative
+    shared_reach_mm: Positive
+    given_sigma_mm: Positive
+
+
+@dataclass(frozen=True)
+class PriorSettings:
+    identity_weight: Positive
+    albedo_weight: Positive
+    expression_sigma: Positive
+    expression_asymmetry_sigma: Positive
+    expression_sparsity: NonNegative
+    distance_mm: Positive
+    log_distance_sigma: Positive
+
+
+@dataclass(frozen=True)
+class CostSettings:
+    pixel: PixelSettings
+    edge: EdgeSettings
+    landmark: LandmarkSettings
+    prior: PriorSettings
+
+
+Block = Literal["light", "pose", "expression", "identity", "albedo"]
+
+
+@dataclass(frozen=True)
+class Stage:
+    steps: Count
+    free: tuple[Block, ...]
+    costs: tuple[Literal["landmark", "edge", "pixel"], ...]
+    identity_modes: Count | None = None
+    albedo_modes: Count | None = None
+    samples: Count = 0
+    shrink: PositiveCount = 1
+    leniency: Positive = 1.0
+
+
+@dataclass(frozen=True)
+class Preset:
+    crop_size: Annotated[int, Field(ge=32, le=2048)]
+    stages: dict[str, Stage]
+
+
+@dataclass(frozen=True)
+class QualitySettings:
+    max_landmark_error_mm: Positive
+    min_correlation: float
+    max_identity_rms: Positive
+
+
+@dataclass(frozen=True)
+class OutputSettings:
+    mesh: bool
+    preview: bool
+    tensorboard_faces: Count
+
+
+@_strict
+@dataclass(frozen=True)
+class Settings:
+    """Everything that a fit can be told."""
+
+    model: ModelSettings
+    light: HarmonicsSettings
+    costs: CostSettings
+    solver: SolverSettings
+    preset: Preset
+    quality: QualitySettings
+    output: OutputSettings
+    identity: Literal["face", "folder"]
+    device: Annotated[str, Field(pattern=r"^(auto|cpu|cuda(:\d+)?)$")]
+    renderer: RasteriserName
+    batch_size: PositiveCount
+    max_faces: PositiveCount | None
+    min_face_size: Positive | None
+    tensorboard: bool
+
+
+@dataclass(frozen=True)
+class ShapePriorSettings:
+    local: NonNegative
+    broad: NonNegative
+    asymmetry: NonNegative
+    population: NonNegative
+    weight: NonNegative
+
+
+@_strict
+@dataclass(frozen=True)
+class TrainSettings:
+    """The recipe of the default model."""
+
+    name: str
+    seed: int
+    identity_modes: PositiveCount
+    albedo_modes: PositiveCount
+    texture_size: Annotated[int, Field(ge=32, le=1024)]
+    shape_prior: ShapePriorSettings
+    calibration_renders: PositiveCount
+    albedo_rounds: Count
+    london_people: PositiveCount | None
+    london_hold_out: Count
+    congress_photos: Count | None

@@ -1,0 +1,1 @@
+"""Batched non-linear least squares. Nothing here knows about faces."""

@@ -1,0 +1,139 @@
+"""Ties the landmark network to the mesh, and measures its errors on renders whose truth is known."""
+
+import math
+
+import torch
+from jaxtyping import Float
+from PIL import Image
+from torch import Tensor
+from torch.nn import functional
+
+from morphlight.fit.calibration import NetworkView
+from morphlight.geometry.camera import Camera
+from morphlight.geometry.rotations import rotation_from_angles
+from morphlight.geometry.sampling import pixel_grid
+from morphlight.io.images import to_picture
+from morphlight.locate import FaceLocator
+from morphlight.locate.landmarks import MIRROR_ORDER
+from morphlight.model.morphable import MorphableModel
+from morphlight.render.harmonics import SphericalHarmonics
+from morphlight.render.renderer import Renderer
+from morphlight.train.makehuman import TrainingError
+
+# The network's points on the lips, eyelids, brows and nose, on the person's left. Evenly spread ones are added.
+_FEATURE_POINTS = [
+    13, 312, 311, 310, 415, 308, 14, 317, 402, 318, 324, 0, 267, 269, 270, 291, 17, 314, 405, 321,
+    263, 388, 387, 386, 385, 384, 362, 381, 380, 374, 373, 390, 300, 334, 336, 283, 295, 1, 2, 327, 294,
+]  # fmt: skip
+_POINT_COUNT = 160
+_EXPRESSIONS = [
+    {},
+    {},
+    {"mouthSmile": 0.7, "cheekSquint": 0.3, "eyeSquint": 0.3},
+    {"mouthSmile": 0.9, "mouthUpperUp": 0.6, "mouthLowerDown": 0.5, "jawOpen": 0.12, "eyeSquint": 0.4},
+    {"jawOpen": 0.4, "browInnerUp": 0.4},
+    {"eyeBlink": 0.5, "browDown": 0.3},
+]
+
+
+def _camera(angles: Float[Tensor, "1 3"], distance: float, size: int) -> Camera:
+    translation = torch.tensor([[0, 0, distance]])
+    return Camera(
+        rotation_from_angles(angles), translation, torch.tensor([distance * size / 330]), torch.full((1, 2), size / 2)
+    )
+
+
+def _expression(model: MorphableModel, weights: dict[str, float]) -> Float[Tensor, "1 E"]:
+    names = [name.removesuffix("Left").removesuffix("Right") for name in model.info.expression_names]
+    return torch.tensor([[weights.get(name, 0.0) for name in names]])
+
+
+def cast_detector_points(model: MorphableModel) -> MorphableModel:
+    """Run the network on a front view of the mean head, and fix each point to the nearest skin that it shows."""
+    size, renderer = 1024, Renderer(model)
+    # With the lips parted, the points of one cannot land on the other.
+    vertices = model.vertices(torch.zeros(1, 0), _expression(model, {"jawOpen": 0.12}))
+    light = renderer.light.neutral[None]
+    drawn = renderer.draw(
+        vertices, model.mean_albedo[None], _camera(torch.zeros(1, 3), 1200.0, size), light, (size, size)
+    )
+    found = FaceLocator().locate(to_picture(drawn.image[0] + 0.3 * (1 - drawn.alpha[0])), 1)
+    if not found or found[0].points is None:
+        raise TrainingError("The landmark network sees no face in the template.")
+    fragments, points = drawn.fragments, torch.from_numpy(found[0].points).float()
+    skin = fragments.interpolate((model.region("skin") * (model.region("face") > 0))[None, :, None], model.triangles)
+    candidates = (skin[0, 0] > 0.999).nonzero()[:, 0]
+    grid = pixel_grid((size, size), points).T[candidates]
+    index = _spread_out(points)
+    pixel = candidates[torch.stack([(grid - point).square().sum(1).argmin() for point in points[index, :2]])]
+    triangle, weights = fragments.triangle[0, pixel], fragments.weights[0, pixel]
+    return model.replace(detector_index=index, detector_triangle=triangle, detector_weights=weights)
+
+
+def _spread_out(points: Float[Tensor, "468 3"]) -> Tensor:
+    chosen = {*_FEATURE_POINTS, *MIRROR_ORDER[_FEATURE_POINTS].tolist()}
+    distances = torch.cdist(points, points)
+    while len(chosen) < _POINT_COUNT:
+        farthest = int(distances[:, sorted(chosen)].amin(1).argmax())
+        chosen |= {farthest, int(MIRROR_ORDER[farthest])}
+    return torch.tensor(sorted(chosen))
+
+
+def calibrate(
+    model: MorphableModel, textures: Float[Tensor, "N 3 H W"], renders: int, generator: torch.Generator
+) -> tuple[MorphableModel, Float[Tensor, " D"]]:
+    """Learn the network's bias and noise by direction of view. Also return each point's typical error, in mm."""
+    renderer, locator = Renderer(model), FaceLocator()
+    terms, errors = [], []
+    for _ in range(renders):
+        texture = textures[torch.randint(len(textures), (1,), generator=generator)]
+        picture, truth = _random_render(renderer, texture, generator)
+        found = locator.locate_in_box(picture, torch.cat([truth.amin(0), truth.amax(0)]).numpy())
+        if found is not None and found.points is not None:
+            points = torch.from_numpy(found.points).float()[None, model.detector_index]
+            view = NetworkView.of(model, points)
+            terms.append(view.terms)
+            errors.append((truth - points[..., :2]) @ view.axes.inverse())
+    if len(terms) < 16:
+        raise TrainingError(f"The landmark network saw a face in only {len(terms)} renders: raise calibration_renders.")
+    bias, log_sigma, typical = regress(torch.cat(terms), torch.cat(errors))
+    return model.replace(detector_calibration=torch.cat([bias, log_sigma[..., None]], 2)), typical
+
+
+def regress(
+    terms: Float[Tensor, "N T"], errors: Float[Tensor, "N D 2"]
+) -> tuple[Float[Tensor, "T D 2"], Float[Tensor, "T D"], Float[Tensor, " D"]]:
+    """Fit polynomials to the errors' mean and to the logarithm of their spread, discounting failed pictures."""
+    weights = torch.ones(len(terms), 1)
+    for _ in range(3):
+        solver = torch.linalg.solve(terms.T @ (weights * terms) + 0.01 * torch.eye(terms.shape[1]), (weights * terms).T)
+        bias = torch.einsum("tn,ndc->tdc", solver, errors)
+        squared = (errors - torch.einsum("nt,tdc->ndc", terms, bias)).square().mean(2)
+        weights = 1 / (1 + squared.mean(1, keepdim=True) / (9 * squared.mean(1).median()))
+    # The logarithm of a 2D Gaussian's mean square falls short of that of its variance by Euler's constant.
+    return bias, solver @ ((squared + 1e-3).log() + 0.5772) / 2, squared.median(0).values.sqrt()
+
+
+def _random_render(
+    renderer: Renderer, texture: Float[Tensor, "1 3 H W"], generator: torch.Generator
+) -> tuple[Image.Image, Float[Tensor, "D 2"]]:
+    model, size = renderer.model, 320
+
+    def normal(*shape: int) -> Tensor:
+        return torch.randn(shape, generator=generator)
+
+    def uniform(*shape: int) -> Tensor:
+        return torch.rand(shape, generator=generator)
+
+    expression = _expression(model, _EXPRESSIONS[int(uniform() * len(_EXPRESSIONS))]) * (0.4 + 0.6 * uniform())
+    vertices = model.vertices(0.8 * normal(1, len(model.identity_basis)), expression)
+    angles = (normal(1, 3) * torch.tensor([42.0, 11, 5])).clamp(-90, 90).deg2rad()
+    camera = _camera(angles, 1100 * math.exp(0.3 * normal()), size)
+    key = SphericalHarmonics.directed(0.6 * normal(1, 3) + torch.tensor([0, -0.4, -1]))
+    light = torch.lerp(renderer.light.neutral[None], 1.3 * key, 0.7 * uniform())
+    drawn = renderer.draw(vertices, texture, camera, light, (size, size))
+    ground = functional.interpolate(uniform(1, 1, 1, 1) + 0.12 * normal(1, 3, 5, 5), (size, size), mode="bicubic")
+    image = functional.avg_pool2d(drawn.image + ground * (1 - drawn.alpha), 3, 1, 1)
+    return to_picture(image[0] + 0.01 * normal(size, size)), camera.project(
+        model.detector_points.on(vertices, model.triangles)
+    )[0]

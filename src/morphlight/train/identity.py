@@ -1,0 +1,116 @@
+"""A statistical shape model from MakeHuman's modelling targets, each given a spread."""
+
+from collections import defaultdict
+
+import numpy as np
+import torch
+from jaxtyping import Bool, Float, Int
+from scipy.spatial import KDTree
+from torch import Tensor
+
+from morphlight.geometry.procrustes import align
+from morphlight.model.pca import principal_modes
+from morphlight.settings.schema import ShapePriorSettings
+from morphlight.train.head import Head
+from morphlight.train.makehuman import read_target, shape_targets
+
+_FOLDERS = ("asym", "cheek", "chin", "ears", "eyebrows", "eyes", "forehead", "head", "mouth", "neck", "nose")
+_OPPOSITES = {
+    "decr": "incr",
+    "down": "up",
+    "in": "out",
+    "backward": "forward",
+    "concave": "convex",
+    "compress": "uncompress",
+    "l": "r",
+}
+# MakeHuman's young is 25 years old, and its old is 90.
+_AGE_SHARES = {"young": 0.75, "old": 0.25}
+
+
+def mirror_of(vertices: Float[np.ndarray, "V 3"]) -> Int[Tensor, " V"]:
+    """Pair each vertex of a symmetric mesh with its twin."""
+    return torch.from_numpy(KDTree(vertices).query(vertices * [-1, 1, 1])[1])
+
+
+def mirrored(shapes: Float[Tensor, "*batch V 3"], mirror: Int[Tensor, " V"]) -> Float[Tensor, "*batch V 3"]:
+    """Reflect shapes or modes in the head's middle plane."""
+    return shapes[..., mirror, :] * shapes.new_tensor([-1, 1, 1])
+
+
+def adult_population(
+    head: Head, face: Bool[Tensor, " V"], prior: ShapePriorSettings
+) -> tuple[Float[Tensor, "V 3"], Float[Tensor, "N V 3"]]:
+    """Return the mean adult head, and factors whose sum with unit normal weights varies it."""
+    base, macro = torch.from_numpy(head.vertices), shape_targets("macrodetails")
+
+    def offsets(name: str) -> Float[Tensor, "V 3"]:
+        return torch.from_numpy(head.source @ read_target(macro[name]))
+
+    kinds = [(sex, age) for sex in ("female", "male") for age in _AGE_SHARES]
+    people = [(ancestry, *kind) for ancestry in ("african", "asian", "caucasian") for kind in kinds]
+    heads = torch.stack([base + offsets("-".join(person)) for person in people])
+    placement = align(heads[:, face], base[face])
+    heads = placement(heads) / placement.scale.mean()
+    shares = torch.tensor([_AGE_SHARES[age] / 6 for *_, age in people], dtype=base.dtype)[:, None, None]
+    mean = (shares * heads).sum(0)
+    stoutness = [
+        offsets(f"universal-{sex}-{age}-averagemuscle-maxweight")
+        - offsets(f"universal-{sex}-{age}-averagemuscle-minweight")
+        for sex, age in kinds
+    ]
+    factors = [
+        prior.population * shares.sqrt() * (heads - mean),
+        prior.weight * torch.stack(stoutness).mean(0, keepdim=True) / 2,
+        _slider_factors(head, prior),
+    ]
+    return mean - mean[face].mean(0) + base[face].mean(0), torch.cat(factors)
+
+
+def _slider_factors(head: Head, prior: ShapePriorSettings) -> Float[Tensor, "N V 3"]:
+    """One factor a slider: left and right move together, and opposed targets give their half-difference."""
+    sliders: dict[tuple[str, str], dict[str, np.ndarray]] = defaultdict(lambda: defaultdict(float))  # type: ignore[arg-type]
+    for folder in _FOLDERS:
+        for name, path in shape_targets(folder).items():
+            # These move the trunk, or the head as a whole.
+            if name.startswith(("asymm-", "head-trans", "neck-trans", "measure-neck-height")):
+                continue
+            slider, _, end = name.removeprefix("l-").removeprefix("r-").rpartition("-")
+            opposed = end in _OPPOSITES or end in _OPPOSITES.values()
+            sliders[folder, slider if opposed else f"{slider}-{end}"][end] += head.source @ read_target(path)
+    factors = []
+    for (folder, slider), ends in sliders.items():
+        broad = folder == "head" or "scale" in slider or "trans" in slider
+        sigma = prior.asymmetry if folder == "asym" else prior.broad if broad else prior.local
+        pairs = [(ends[high] - ends[low]) / 2 for low, high in _OPPOSITES.items() if low in ends and high in ends]
+        factors += [sigma * offsets for offsets in pairs or ends.values()]
+    return torch.from_numpy(np.stack(factors))
+
+
+def without_similarity(
+    factors: Float[Tensor, "N V 3"], mean: Float[Tensor, "V 3"], weights: Float[Tensor, " V"]
+) -> Float[Tensor, "N V 3"]:
+    """Take out what only shifts, turns or scales the face: the camera accounts for that."""
+    axes = torch.eye(3, dtype=mean.dtype)[:, None].expand(-1, len(mean), -1)
+    motions = torch.cat([axes, torch.linalg.cross(axes, mean[None]), mean[None]])
+    weighted = (motions * weights[:, None]).flatten(1)
+    amounts = torch.linalg.solve(weighted @ motions.flatten(1).T, weighted @ factors.flatten(1).T)
+    return factors - torch.einsum("mn,mvc->nvc", amounts, motions)
+
+
+def holding_still(factors: Float[Tensor, "N V 3"], measures: Float[Tensor, "N M"], sigma: float) -> Tensor:
+    """Condition the distribution on linear measures, given for each factor, changing by about `sigma` at most."""
+    directions, spreads, _ = torch.linalg.svd(measures, full_matrices=False)
+    removed = 1 - sigma / (spreads**2 + sigma**2).sqrt()
+    return factors - torch.einsum("nk,kvc->nvc", directions * removed @ directions.T, factors)
+
+
+def identity_modes(
+    factors: Float[Tensor, "N V 3"], mirror: Int[Tensor, " V"], importance: Float[Tensor, " V"], count: int
+) -> tuple[Float[Tensor, "K V 3"], Bool[Tensor, " K"], Float[Tensor, " K"]]:
+    """Return the leading modes, whether each is symmetric, and their variances in mm² over the important part."""
+    shares = (importance / importance.sum())[:, None]
+    halves = [principal_modes((factors + sign * mirrored(factors, mirror)) / 2, count, shares) for sign in (1, -1)]
+    modes, variances = (torch.cat(parts) for parts in zip(*halves, strict=True))
+    order = variances.argsort(descending=True)[:count]
+    return modes[order], order < len(halves[0][0]), variances[order]

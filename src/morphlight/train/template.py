@@ -1,0 +1,97 @@
+"""The model before it has seen a photo: MakeHuman's shapes, and just enough paint for the detector to see a face."""
+
+import numpy as np
+import torch
+from jaxtyping import Bool, Float
+from scipy import ndimage
+from torch import Tensor
+
+from morphlight.geometry.mesh import triangle_areas
+from morphlight.model.morphable import ModelInfo, MorphableModel
+from morphlight.render.texels import texel_fragments
+from morphlight.settings.schema import TrainSettings
+from morphlight.train import identity, markup
+from morphlight.train.head import Head, build_head
+from morphlight.train.makehuman import expression_targets, read_target
+
+# The head frame's origin, in the base mesh: amid the face, where scale and rotation barely trade off.
+_ORIGIN = torch.tensor([0.0, 700.0, 110.0])
+_LIP_GAP_SIGMA_MM = 0.03
+
+
+def build_template(settings: TrainSettings) -> tuple[MorphableModel, Float[Tensor, " K"]]:
+    """Return a model with no detector points yet, and the variances of its identity modes."""
+    head = build_head()
+    triangles, mirror = torch.from_numpy(head.triangles), identity.mirror_of(head.vertices)
+    regions = {name: torch.from_numpy(weights) for name, weights in markup.regions(head).items()}
+    regions = {name: (weights + weights[mirror]) / 2 for name, weights in regions.items()}
+    landmarks = markup.landmarks(head)
+    face = regions["face"] * regions["skin"]
+
+    mean, factors = identity.adult_population(head, face > 0.5, settings.shape_prior)
+    mean = (mean + identity.mirrored(mean, mirror)) / 2 - _ORIGIN
+    areas = triangle_areas(mean, triangles).repeat_interleave(3)
+    areas = torch.zeros_like(face).index_add(0, triangles.flatten(), areas)
+    factors = identity.without_similarity(factors, mean, areas * face)
+    # Whether the lips meet is a matter of expression, not of identity.
+    heights = landmarks.on(factors, triangles)[..., 1]
+    gaps = heights[:, markup.UPPER_INNER_LIP] - heights[:, markup.LOWER_INNER_LIP]
+    factors = identity.holding_still(factors, gaps, _LIP_GAP_SIGMA_MM)
+    importance = areas * (regions["sampling"] + 0.3 * face + 0.01) * regions["skin"]
+    basis, symmetric, variances = identity.identity_modes(factors, mirror, importance, settings.identity_modes)
+
+    expressions = {name: head.source @ read_target(path) for name, path in expression_targets().items()}
+    corners = np.c_[head.triangles.ravel(), head.corner_uvs.reshape(-1, 2)]
+    distinct, uv_triangles = np.unique(corners, axis=0, return_inverse=True)
+    size = settings.texture_size
+    tensors = {
+        "mean_shape": mean,
+        "identity_basis": basis,
+        "identity_symmetric": symmetric,
+        "expression_basis": torch.from_numpy(np.stack(list(expressions.values()))),
+        "expression_bounds": torch.tensor([[0.0], [1.0]]).repeat(1, len(expressions)),
+        "triangles": triangles,
+        "uvs": torch.from_numpy(distinct[:, 1:]),
+        "uv_triangles": torch.from_numpy(uv_triangles.reshape(-1, 3)),
+        "mean_albedo": torch.zeros(3, size, size),
+        "albedo_basis": torch.zeros(0, 3, size, size),
+        "region_weights": torch.stack(list(regions.values())),
+        "landmark_triangle": landmarks.triangle,
+        "landmark_weights": landmarks.weights,
+        "detector_index": torch.zeros(0, dtype=torch.long),
+        "detector_triangle": torch.zeros(0, dtype=torch.long),
+        "detector_weights": torch.zeros(0, 3),
+        "detector_calibration": torch.zeros(0, 0, 3),
+    }
+    model = MorphableModel(tensors, ModelInfo(settings.name, tuple(expressions), tuple(regions))).float()
+    paint = _paint(model, head)
+    return model.replace(mean_albedo=paint, albedo_basis=0.25 * paint[None]), variances.float()
+
+
+def fill_gaps(texture: Float[Tensor, "*batch H W"], known: Bool[Tensor, "H W"]) -> Float[Tensor, "*batch H W"]:
+    """Give each texel that is not known the nearest known one's value, so that no island has a dark rim."""
+    rows, columns = ndimage.distance_transform_edt(~known.numpy(), return_distances=False, return_indices=True)
+    return texture[..., torch.from_numpy(rows).long(), torch.from_numpy(columns).long()]
+
+
+def _paint(model: MorphableModel, head: Head) -> Float[Tensor, "3 H W"]:
+    size = model.mean_albedo.shape[-1]
+    texels = texel_fragments(model, size)
+    x, y, _ = texels.interpolate(torch.from_numpy(head.vertices).float()[None], model.triangles)[0]
+    weights = dict(zip(model.info.region_names, texels.interpolate(model.region_weights.T[None], model.triangles)[0]))  # noqa: B905
+    from_pupil = torch.hypot(x.abs() - markup.EYE_CENTRE[0], y - markup.EYE_CENTRE[1])
+    from_brow = torch.hypot((y - 748 + ((x.abs() - 33) / 9) ** 2) / 3.5, ((x.abs() - 32) / 23) ** 4)
+    in_eye = weights["eyes"]
+    layers = [
+        (weights["lips"], (0.66, 0.38, 0.37)),
+        (weights["face"] * (1.4 - from_brow), (0.3, 0.22, 0.18)),
+        (in_eye, (0.78, 0.74, 0.72)),
+        (in_eye * (6.5 - from_pupil), (0.22, 0.16, 0.12)),
+        (2 * weights["mouth_interior"], (0.22, 0.08, 0.08)),
+        (weights["tongue"], (0.36, 0.15, 0.15)),
+        (weights["teeth"], (0.8, 0.74, 0.66)),
+    ]
+    colour = torch.tensor([0.76, 0.58, 0.49])[:, None].expand(-1, len(x))
+    for cover, paint in layers:
+        colour = torch.lerp(colour, torch.tensor(paint)[:, None], cover.clamp(0, 1))
+    return fill_gaps(colour.unflatten(1, (size, size)), texels.covered[0])
