@@ -1,0 +1,5 @@
+"""`python -m morphlight`."""
+
+from morphlight.cli.main import main
+
+raise SystemExit(main())

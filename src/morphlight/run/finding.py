@@ -1,0 +1,69 @@
+"""The first half of the work on a photo: reading it and finding its faces."""
+
+import hashlib
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from morphlight.fit.fitter import Fitter, Start
+from morphlight.io.images import UnreadableImage
+from morphlight.run.photos import decode, read_hashed
+from morphlight.run.records import Record, error_fields
+
+_NO_FACE = "No face was found. If there is a small one, set min_face_size to its width in pixels, or crop the photo."
+
+
+@dataclass(frozen=True)
+class Hints:
+    """What is known about one photo's face, as `Fitter.find` takes it."""
+
+    landmarks: ArrayLike | None = None
+    box: ArrayLike | None = None
+    mask: np.ndarray | None = None
+
+    @property
+    def digest(self) -> str | None:
+        """A hash by which a resumed run sees that the hints have changed; None if there are none."""
+        given = [
+            name.encode() + np.asarray(value, np.float32).tobytes()
+            for name, value in vars(self).items()
+            if value is not None
+        ]
+        return hashlib.sha256(b"".join(given)).hexdigest() if given else None
+
+
+HintSource = Callable[[Path], Hints | None]
+
+
+@dataclass(frozen=True)
+class Found:
+    """A photo's faces, and the fields that its lines share. Without faces, those include the reason."""
+
+    path: Path
+    fields: Record
+    starts: list[Start] = field(default_factory=list)
+
+
+def hints_for(path: Path, source: HintSource | None) -> Hints:
+    """Return a photo's hints, which are empty if there are none."""
+    return (source(path) if source else None) or Hints()
+
+
+def find_faces(fitter: Fitter, hint_source: HintSource | None, path: Path) -> Found:
+    """Read a photo and cut out its faces. A failure becomes the photo's status."""
+    fields: Record = {"source": str(path)}
+    try:
+        content, fields["source_hash"] = read_hashed(path)
+        picture = decode(content)
+        fields["image_size"] = list(picture.size)
+        hints = hints_for(path, hint_source)
+        fields["hints_hash"] = hints.digest
+        starts = fitter.find(picture, **vars(hints))
+    except UnreadableImage as error:
+        return Found(path, fields | {"status": "unreadable", "message": str(error)})
+    except Exception as error:  # one photo must not stop the others
+        return Found(path, fields | error_fields(error))
+    return Found(path, fields if starts else fields | {"status": "no_face", "message": _NO_FACE}, starts)

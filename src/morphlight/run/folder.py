@@ -1,0 +1,144 @@
+"""The output folder: who may write to it, and what morphlight may remove from it."""
+
+import hashlib
+import os
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import yaml
+from filelock import FileLock, Timeout
+
+from morphlight.fit.fitter import Fitter
+from morphlight.model.file import model_path, save_model
+from morphlight.run.errors import RunError
+from morphlight.run.marker import MARKER, Marker, is_face_file, read_marker, write_whole
+from morphlight.settings.compose import to_dict, to_yaml
+
+RESULTS, CONFIG, SUMMARY, FACES, TENSORBOARD = "results.jsonl", "config.yaml", "summary.json", "faces", "tensorboard"
+# These leave the results as they are. The model is compared by its hash, wherever its file is.
+_FREE_TO_CHANGE = {"device", "batch_size", "tensorboard", "output.tensorboard_faces", "model.source"}
+
+
+def model_copy(folder: Path, model_hash: str) -> Path:
+    """Return where a folder keeps its model."""
+    return folder / f"model-{model_hash[:8]}.safetensors"
+
+
+def saved_config(folder: Path) -> dict[str, Any]:
+    """Return the settings that a folder's results were fitted with, as plain values."""
+    try:
+        config = yaml.safe_load((folder / CONFIG).read_bytes())
+    except (OSError, yaml.YAMLError):
+        config = None
+    if not isinstance(config, dict):
+        raise RunError(f"{folder / CONFIG} is missing or damaged. Restore it, or fit again with --overwrite.")
+    return config
+
+
+class OutputFolder:
+    """A folder that one fitter writes to. Nothing in it that is an input, or is not morphlight's, is ever removed."""
+
+    def __init__(self, path: Path, fitter: Fitter, inputs: Iterable[Path]) -> None:
+        self.path, self.results = path, path / RESULTS
+        self._settings = fitter.settings
+        self._model_file = model_path(fitter.settings.model.source)
+        self._model_bytes = _model_bytes(fitter, self._model_file)
+        self.model_hash = hashlib.sha256(self._model_bytes).hexdigest()
+        inside = os.path.join(os.path.realpath(path), "")  # noqa: PTH118 (a Path drops the closing separator)
+        self._inputs = {real for real in map(os.path.realpath, [*inputs, self._model_file]) if real.startswith(inside)}
+
+    @contextmanager
+    def claimed(self, overwrite: bool) -> Iterator[None]:
+        """Lock the folder and make it ready: new, emptied of earlier results, or fit to be resumed."""
+        self.path.mkdir(parents=True, exist_ok=True)
+        self._refuse_foreign_files()
+        try:
+            lock = FileLock(self.path / f"{MARKER}.lock").acquire(timeout=0)
+        except Timeout:
+            raise RunError(f"Another run is writing to {self.path}. Wait for it, or choose another folder.") from None
+        with lock:
+            earlier = read_marker(self.path)
+            if earlier and (overwrite or not self.results.exists()):
+                self._clear(earlier)
+            elif earlier:
+                self._refuse_other_settings(earlier)
+            empty = all(entry.name.startswith(".") for entry in self.path.iterdir())
+            Marker(earlier.dedicated if earlier else empty, self.model_hash).write(self.path)
+            write_whole(self.path / CONFIG, to_yaml(self._settings).encode())
+            if not (copy := model_copy(self.path, self.model_hash)).exists():
+                write_whole(copy, self._model_bytes)
+            self.results.touch()
+            yield
+
+    def remove_face_files(self, keep: Collection[str] = ()) -> None:
+        """Remove the meshes and previews but those in `keep`, which are relative to the folder."""
+        for shard in (self.path / FACES).glob("[0-9][0-9][0-9]*"):
+            for file in shard.glob("*"):
+                if is_face_file(file) and file.relative_to(self.path).as_posix() not in keep:
+                    self._remove(file)
+            _remove_if_empty(shard)
+        _remove_if_empty(self.path / FACES)
+
+    def _refuse_foreign_files(self) -> None:
+        taken = [name for name in (RESULTS, CONFIG, SUMMARY, FACES, TENSORBOARD) if os.path.lexists(self.path / name)]
+        if taken and not read_marker(self.path):
+            raise RunError(
+                f"{self.path} is not a morphlight results folder, and already holds {', '.join(taken)}. "
+                "Choose another folder."
+            )
+
+    def _refuse_other_settings(self, earlier: Marker) -> None:
+        old, new = flattened(saved_config(self.path)), flattened(to_dict(self._settings))
+        changes = [
+            f"{key} was {old.get(key)}, now {new.get(key)}"
+            for key in old | new
+            if key not in _FREE_TO_CHANGE and old.get(key) != new.get(key)
+        ]
+        if earlier.model_hash != self.model_hash:
+            changes.insert(0, f"the model was {earlier.model_hash[:8]}, now {self.model_hash[:8]}")
+        if changes:
+            listed = "; ".join(changes[:3]) + ("; and more" if changes[3:] else "")
+            raise RunError(
+                f"{self.path} holds results from other settings ({listed}). "
+                "Choose another folder, or add --overwrite to replace them."
+            )
+
+    def _clear(self, earlier: Marker) -> None:
+        # The results go first: without them, the next run finishes clearing what an interruption leaves.
+        self.results.unlink(missing_ok=True)
+        (self.path / SUMMARY).unlink(missing_ok=True)
+        self.remove_face_files()
+        for file in [model_copy(self.path, earlier.model_hash), *(self.path / TENSORBOARD).glob("events.out.*")]:
+            self._remove(file)
+        _remove_if_empty(self.path / TENSORBOARD)
+
+    def _remove(self, file: Path) -> None:
+        if os.path.realpath(file) not in self._inputs:
+            file.unlink(missing_ok=True)
+
+
+def _remove_if_empty(folder: Path) -> None:
+    with suppress(OSError):
+        folder.rmdir()
+
+
+def _model_bytes(fitter: Fitter, file: Path) -> bytes:
+    """Return the fitter's own model, which may have been made in memory, or whose file may have been replaced."""
+    with suppress(OSError):
+        content = file.read_bytes()
+        if hashlib.sha256(content).hexdigest() == fitter.model.info.digest:
+            return content
+    with TemporaryDirectory() as scratch:
+        save_model(fitter.model, file := Path(scratch, "model"))
+        return file.read_bytes()
+
+
+def flattened(values: dict[str, Any], prefix: str = "") -> dict[str, Any]:
+    """Return nested settings under dotted keys."""
+    flat = {}
+    for key, value in values.items():
+        flat |= flattened(value, f"{prefix}{key}.") if isinstance(value, dict) else {f"{prefix}{key}": value}
+    return flat

@@ -1,0 +1,62 @@
+"""Tells morphlight's own folders and files from the user's."""
+
+import json
+import re
+from dataclasses import asdict, dataclass
+from datetime import datetime
+from itertools import count
+from pathlib import Path
+
+MARKER = ".morphlight"
+_FACE_FILE = re.compile(r"faces/\d{3,}/.*-[0-9a-f]{8}-\d+\.(obj|jpg)")
+
+
+@dataclass(frozen=True)
+class Marker:
+    """Left in each output folder. One that is `dedicated` held nothing before, so no search for photos enters it."""
+
+    dedicated: bool
+    model_hash: str = ""
+
+    def write(self, folder: Path) -> None:
+        """Mark a folder."""
+        write_whole(folder / MARKER, json.dumps(asdict(self)).encode())
+
+
+def read_marker(folder: Path) -> Marker | None:
+    """Return a folder's marker, if it has one."""
+    try:
+        return Marker(**json.loads((folder / MARKER).read_bytes()))
+    except (OSError, ValueError, TypeError):
+        return None
+
+
+def is_face_file(path: Path) -> bool:
+    """Tell whether a file is placed and named like a mesh or preview of ours."""
+    return _FACE_FILE.fullmatch("/".join(path.parts[-3:])) is not None
+
+
+def write_whole(path: Path, content: bytes) -> None:
+    """Write a file so that an interruption leaves the old one or the new one."""
+    partial = partial_path(path)
+    partial.write_bytes(content)
+    partial.replace(path)
+
+
+def partial_path(path: Path) -> Path:
+    """Return the name that a file has while it is written."""
+    return path.with_name(f"{MARKER}-{path.name}.partial")
+
+
+def fresh_folder(parent: Path) -> Path:
+    """Create a folder named for the time, which no other run gets, even in the same second."""
+    name = f"{datetime.now():%Y-%m-%d_%H-%M-%S}"
+    parent.mkdir(parents=True, exist_ok=True)
+    for attempt in count(1):
+        folder = parent / (name if attempt == 1 else f"{name}_{attempt}")
+        try:
+            folder.mkdir()
+        except FileExistsError:
+            continue
+        break
+    return folder

@@ -1,0 +1,110 @@
+"""Fits a list of photos into an output folder."""
+
+import time
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from morphlight.fit.face import Face
+from morphlight.fit.fitter import Fitter
+from morphlight.run import journal
+from morphlight.run.errors import RunError
+from morphlight.run.finding import Found, HintSource, find_faces
+from morphlight.run.folder import TENSORBOARD, OutputFolder, flattened
+from morphlight.run.overlap import map_ahead, worker
+from morphlight.run.records import FAILED, FITTED, Record
+from morphlight.run.resume import Plan, plan_run
+from morphlight.run.solving import Solved, batches, solve_apart, solve_together
+from morphlight.run.summary import summary_metrics, write_summary
+from morphlight.run.writing import Writer, short_stem
+from morphlight.settings.compose import to_dict
+
+if TYPE_CHECKING:
+    from morphlight.report.tensorboard import FitLog
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """`summary` covers the whole folder; the rest, this run. `failures` counts what was unreadable or raised."""
+
+    folder: Path
+    summary: dict[str, Any]
+    skipped: int
+    failures: int
+    seconds: float
+
+
+def fit_photos(
+    fitter: Fitter,
+    inputs: Sequence[Path],
+    folder: str | Path,
+    *,
+    overwrite: bool = False,
+    hints: HintSource | None = None,
+    on_plan: Callable[[Plan], None] | None = None,
+    on_photo: Callable[[list[Record]], None] | None = None,
+) -> Outcome:
+    """Fit the photos that `find_inputs` lists, resuming the folder if it has results from the same settings.
+
+    `hints` is asked about each photo. `on_plan` is told what there is to do, and `on_photo` each photo's lines once
+    they are saved. `hints` and `on_photo` are called from other threads.
+    """
+    inputs = list(dict.fromkeys(Path(path).absolute() for path in inputs))
+    output, settings = OutputFolder(Path(folder), fitter, inputs), fitter.settings
+    statuses = Counter[str]()
+    try:
+        with output.claimed(overwrite), ExitStack() as stack:
+            plan = plan_run(output.results, inputs, hints, settings.identity == "folder")
+            journal.prune(output.results, {*plan.photos, *plan.dropped})
+            writer = Writer(output, fitter)
+            log = stack.enter_context(_open_log(output.path, fitter)) if settings.tensorboard else None
+            if on_plan:
+                on_plan(plan)
+
+            def save(solved: tuple[Found, list[Solved]]) -> None:
+                records = writer.write(*solved)
+                statuses.update(record["status"] for record in records)
+                if on_photo:
+                    on_photo(records)
+
+            began = time.perf_counter()
+            try:
+                with worker() as finding, worker() as saving:
+                    found = map_ahead(finding, partial(find_faces, fitter, hints), plan.photos, settings.batch_size)
+                    for _ in map_ahead(saving, save, _solve(fitter, found, log), settings.batch_size):
+                        pass
+            finally:
+                seconds = time.perf_counter() - began
+                summary = write_summary(output.path, seconds, sum(statuses[status] for status in FITTED))
+            if log:
+                log.add_summary(flattened(to_dict(settings)), summary_metrics(summary))
+    except OSError as error:
+        cause = "it is a file" if isinstance(error, FileExistsError) else error.strerror or error
+        raise RunError(f"Cannot write to {output.path}: {cause}. Mend that, or choose another folder.") from error
+    failures = len(plan.lost) + sum(statuses[status] for status in FAILED)
+    return Outcome(output.path, summary, plan.skipped, failures, seconds)
+
+
+def _solve(fitter: Fitter, photos: Iterable[Found], log: "FitLog | None") -> Iterator[tuple[Found, list[Solved]]]:
+    for batch in batches(photos, fitter.settings):
+        steps = log.new_steps() if log else None
+        solved = solve_together(fitter, batch, steps)
+        if solved is None:
+            solved, steps = solve_apart(fitter, batch), None
+        if log:
+            faces = [(photo, face) for photo, faces in zip(batch, solved, strict=True) for face in faces]
+            for row, (photo, face) in enumerate(faces):
+                if isinstance(face, Face):
+                    log.add_face(short_stem(photo.path), face, steps.of(row) if steps else [])
+        yield from zip(batch, solved, strict=True)
+
+
+def _open_log(folder: Path, fitter: Fitter) -> "FitLog":
+    # Imported here because it is slow to load, and most runs don't ask for it.
+    from morphlight.report.tensorboard import FitLog
+
+    return FitLog(folder / TENSORBOARD, fitter.settings.output.tensorboard_faces)

@@ -1,0 +1,80 @@
+"""The lines of results.jsonl."""
+
+import json
+import math
+from collections.abc import Mapping
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+
+from morphlight.fit.face import Face
+
+FORMAT_VERSION = 1
+STATUSES = ("ok", "poor_fit", "no_face", "unreadable", "error")
+FITTED = ("ok", "poor_fit")
+FAILED = ("unreadable", "error")
+
+Record = dict[str, Any]
+
+_FIELDS = (
+    "format_version", "source", "frame", "face", "status", "message", "face_count", "person", "source_hash",
+    "hints_hash", "image_size", "time", "model", "mesh", "preview", "box", "pose", "pixel_error", "iterations",
+    "quality", "rotation", "translation", "intrinsics", "light", "expression", "identity", "albedo", "landmarks",
+    "landmarks_3d",
+)  # fmt: skip
+# Enough to keep a projection within 0.01 px at 50 px/mm.
+_DECIMALS = {
+    "box": 3, "pose": 3, "rotation": 7, "translation": 5, "intrinsics": 4, "light": 6, "expression": 6,
+    "identity": 6, "albedo": 5, "landmarks": 3, "landmarks_3d": 4, "pixel_error": 5, "quality": 5,
+}  # fmt: skip
+
+
+def new_record(**fields: Any) -> Record:
+    """Return a line with every field, null unless given."""
+    return {**dict.fromkeys(_FIELDS), "format_version": FORMAT_VERSION, **fields}
+
+
+def face_fields(face: Face) -> Record:
+    """Return what a line says about a fit. A measure that is not a number becomes null."""
+    scene = face.scene
+    parts = [scene.identity, scene.expression, scene.albedo, scene.light, *vars(scene.camera).values()]
+    if not all(part.isfinite().all() for part in parts):
+        raise FloatingPointError("the fit's numbers are not finite")
+    converted = {"pose": face.pose._asdict(), "quality": asdict(face.quality)}
+    numbers = {
+        name: _rounded(converted.get(name) or getattr(face, name), decimals) for name, decimals in _DECIMALS.items()
+    }
+    return {"status": face.status, "message": face.message, "iterations": face.iterations, **numbers}
+
+
+def error_fields(error: Exception) -> Record:
+    """Return what a line says about an exception."""
+    cause = f"{type(error).__name__}: {error}".rstrip(". :")
+    return {"status": "error", "message": f"{cause}. Mend the cause, then run the same command to try this one again."}
+
+
+def to_line(record: Record) -> bytes:
+    """Return strict JSON in ASCII, whose escapes also carry file names that are not UTF-8."""
+    return json.dumps(record, allow_nan=False, separators=(",", ":")).encode() + b"\n"
+
+
+def from_line(line: bytes) -> Record | None:
+    """Return a line's record, or None if it is torn or not one of ours."""
+    try:
+        record = json.loads(line)
+    except ValueError:
+        return None
+    return record if isinstance(record, dict) and isinstance(record.get("format_version"), int) else None
+
+
+def _rounded(value: Any, decimals: int) -> Any:
+    if isinstance(value, np.ndarray):
+        return value.astype(np.float64).round(decimals).tolist()
+    if isinstance(value, Mapping):
+        return {name: _rounded(item, decimals) for name, item in value.items()}
+    if isinstance(value, list):
+        return [_rounded(item, decimals) for item in value]
+    if isinstance(value, float):
+        return round(value, decimals) if math.isfinite(value) else None
+    return value

@@ -1,0 +1,94 @@
+"""Reads an output folder back, with the model that it was fitted with."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import torch
+
+from morphlight.geometry.camera import Camera
+from morphlight.model.file import load_model
+from morphlight.model.morphable import MorphableModel, Scene
+from morphlight.render.harmonics import SphericalHarmonics
+from morphlight.render.light import Light
+from morphlight.render.renderer import Renderer
+from morphlight.run import journal
+from morphlight.run.errors import RunError
+from morphlight.run.folder import RESULTS, model_copy, saved_config
+from morphlight.run.records import FITTED, Record
+
+_LIGHTS: dict[str, type[Light]] = {"sh": SphericalHarmonics}
+
+
+@dataclass(frozen=True)
+class Results:
+    """A results file. Its lines are read as they are asked for, so its size doesn't matter."""
+
+    file: Path
+
+    @property
+    def folder(self) -> Path:
+        """The folder that `mesh` and `preview` are relative to."""
+        return self.file.parent
+
+    def records(self) -> Iterator[Record]:
+        """Yield every line."""
+        return journal.read_records(self.file)
+
+    def faces(self) -> Iterator[Record]:
+        """Yield the lines that hold a fit, poor ones too."""
+        return (record for record in self.records() if record["status"] in FITTED)
+
+    @cached_property
+    def model(self) -> MorphableModel:
+        """The folder's own copy of the model."""
+        first = next(self.records(), None)
+        if first is None:
+            raise RunError(f"{self.file} holds no results.")
+        path = model_copy(self.folder, first["model"]["hash"])
+        if not path.is_file():
+            raise RunError(f"{path} is missing. The results need their model: keep the folder together.")
+        model = load_model(path)
+        if model.info.digest != first["model"]["hash"]:
+            raise RunError(f"{path} is not the model that the results were fitted with. Restore it, or fit again.")
+        return model
+
+    @cached_property
+    def light(self) -> Light:
+        """The light model that was fitted."""
+        options = dict(saved_config(self.folder)["light"])
+        if (name := options.pop("model")) not in _LIGHTS:
+            raise RunError(f"{self.folder} was fitted with light={name}, which needs a newer morphlight.")
+        return _LIGHTS[name](**options)
+
+    @cached_property
+    def renderer(self) -> Renderer:
+        """Draws the scenes."""
+        return Renderer(self.model, self.light)
+
+    def scene(self, record: Record) -> Scene:
+        """Rebuild a face as a batch of one, with the camera of its whole photo."""
+        if record["status"] not in FITTED:
+            raise RunError(f"The line for {record['source']} holds no fit: its status is {record['status']}.")
+        if record["model"]["hash"] != self.model.info.digest:
+            raise RunError(f"{record['source']} was fitted with another model than the one in {self.folder}.")
+        expression = [record["expression"][name] for name in self.model.info.expression_names]
+        identity, albedo, rotation, translation, intrinsics = (
+            torch.tensor([record[name]], dtype=torch.float32)
+            for name in ("identity", "albedo", "rotation", "translation", "intrinsics")
+        )
+        camera = Camera(rotation, translation, intrinsics[:, 0, 0], intrinsics[:, :2, 2])
+        light = self.light.from_description(record["light"])[None]
+        return Scene(identity, torch.tensor([expression], dtype=torch.float32), albedo, camera, light)
+
+
+def load_results(path: str | Path) -> Results:
+    """Open an output folder, or a results file in one."""
+    file = Path(path) / RESULTS if Path(path).is_dir() else Path(path)
+    if not file.is_file():
+        raise RunError(f"There are no results at {file}. Give the output folder of `morphlight fit`.")
+    results = Results(file)
+    if next(results.records(), None) is None and file.stat().st_size:
+        raise RunError(f"{file} holds no morphlight results. Give the output folder of `morphlight fit`.")
+    return results
