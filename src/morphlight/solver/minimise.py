@@ -46,6 +46,10 @@ def minimise(
     damping, and takes every step whose cost is finite.
     """
     lower, upper = bounds or (torch.full_like(start, -torch.inf), torch.full_like(start, torch.inf))
+    if sharing:
+        # A group takes one step, so it must start from one place, within the bounds of all its members.
+        lower, upper = sharing.agree(lower.expand_as(start), "amax"), sharing.agree(upper.expand_as(start), "amin")
+        start = sharing.agree(start, "mean")
     total = sharing.total if sharing else lambda values: values
     start = start.clamp(lower, upper)
     model = problem.linearise(start)

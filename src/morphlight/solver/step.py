@@ -1,6 +1,7 @@
 """One damped Gauss-Newton step, within bounds, with shared parameters eliminated by Schur complement."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 import torch
 from jaxtyping import Bool, Float, Int
@@ -24,6 +25,12 @@ class Sharing:
         """Sum the shared columns over each group, and leave the others."""
         own, shared = values.tensor_split([values.shape[1] - self.columns], 1)
         return torch.cat([own, self.total(shared)], 1)
+
+    def agree(self, values: Float[Tensor, "B P"], how: Literal["mean", "amax", "amin"]) -> Float[Tensor, "B P"]:
+        """Give each group one value of each shared column, and leave the others."""
+        own, shared = values.tensor_split([values.shape[1] - self.columns], 1)
+        rows = self.group[:, None].expand_as(shared)
+        return torch.cat([own, shared.scatter_reduce(0, rows, shared, how, include_self=False)[self.group]], 1)
 
 
 def bounded_step(
