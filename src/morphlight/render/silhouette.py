@@ -25,11 +25,11 @@ def soft_silhouette(
     grid = pixel_grid((covered.shape[1], covered.shape[2]), pixels).T
 
     # The outline is made of the folds and borders of the mesh that lie beside an empty pixel.
-    front = sum(edge_functions(*pixels.detach()[:, triangles].flatten(2).unbind(2))) > 0
+    front = torch.stack(edge_functions(*pixels.detach()[:, triangles].flatten(2).unbind(2))).sum(0) > 0
     first_side, second_side = edges.sides.T
-    fold = (front[:, first_side] != front[:, second_side]) | (first_side == second_side)  # type: ignore[index]
+    fold = (front[:, first_side] != front[:, second_side]) | (first_side == second_side)
     ends = pixels[:, edges.ends]
-    beside_empty = sample_pixels(_near_outline(hard, 1), ends.detach().mean(2).mT)[:, 0] > 0
+    beside_empty = sample_pixels(_near_outline(hard, 1), _middle_in_view(ends.detach(), grid[-1]).mT)[:, 0] > 0
 
     coverage = hard.flatten(1).clone()
     for mesh, outline in enumerate(fold & beside_empty):
@@ -41,6 +41,14 @@ def soft_silhouette(
             ramp = (0.5 + side * _distance(points, segments[nearest]) / (2 * softness)).clamp(0, 1)
             coverage[mesh, band[mesh]] = ramp * ramp * (3 - 2 * ramp)
     return coverage.view_as(covered)
+
+
+def _middle_in_view(segments: Float[Tensor, "B E 2 2"], last_pixel: Float[Tensor, " 2"]) -> Float[Tensor, "B E 2"]:
+    """Return the middle of the part of each segment that is in the picture: in a close-up, its own may not be."""
+    start, along = segments[:, :, 0], segments[:, :, 1] - segments[:, :, 0]
+    first, second = -start / along, (last_pixel - start) / along
+    enters, leaves = first.minimum(second).amax(2).clamp(0, 1), first.maximum(second).amin(2).clamp(0, 1)
+    return start + along * ((enters + leaves) / 2).nan_to_num(0.5)[..., None]
 
 
 def _near_outline(hard: Float[Tensor, "B 1 H W"], radius: int) -> Float[Tensor, "B 1 H W"]:

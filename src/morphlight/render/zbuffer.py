@@ -39,7 +39,7 @@ def _fill(
             bx, by, bz = screen[mesh, j, 0], screen[mesh, j, 1], screen[mesh, j, 2]
             cx, cy, cz = screen[mesh, k, 0], screen[mesh, k, 1], screen[mesh, k, 2]
             area = (bx - ax) * (cy - ay) - (cx - ax) * (by - ay)
-            if not (az > NEAR_PLANE_MM and bz > NEAR_PLANE_MM and cz > NEAR_PLANE_MM and 0 < abs(area) < np.inf):
+            if not (min(az, bz, cz) > NEAR_PLANE_MM and az + bz + cz < np.inf and 0 < abs(area) < np.inf):
                 continue
             left, right = max(np.ceil(min(ax, bx, cx)), 0.0), min(np.floor(max(ax, bx, cx)), width - 1.0)
             top, bottom = max(np.ceil(min(ay, by, cy)), 0.0), min(np.floor(max(ay, by, cy)), height - 1.0)
