@@ -37,8 +37,9 @@ def model_path(source: str | Path) -> Path:
 
 
 def save_model(model: MorphableModel, path: str | Path) -> None:
-    """Write a model. The same model always gives the same bytes."""
+    """Write a model. The same model always gives the same bytes, and one that could not be read back is refused."""
     tensors = {name: _stored(name, tensor) for name, tensor in model.state_dict().items()}
+    _check({name: _loaded(name, tensor) for name, tensor in tensors.items()}, model.info)
     info = TypeAdapter(ModelInfo).dump_python(model.info, mode="json", exclude={"digest"})
     # One key, because safetensors writes several in no fixed order.
     metadata = {"morphlight": json.dumps({"format_version": FORMAT_VERSION, **info})}
@@ -101,5 +102,8 @@ def _check(tensors: dict[str, Tensor], info: ModelInfo) -> None:
     for name, axis in _INDEXES.items():
         if ((tensors[name] < 0) | (tensors[name] >= sizes[axis])).any():
             raise ModelError(f"{name} points outside the model's {axis}.")
+    lower, upper = tensors["expression_bounds"]
+    if (lower > upper).any():
+        raise ModelError("expression_bounds has a lower bound above its upper one.")
     if missing := _REQUIRED_REGIONS - set(info.region_names):
         raise ModelError(f"it lacks the regions {', '.join(sorted(missing))}.")

@@ -136,4 +136,9 @@ class MorphableModel(nn.Module):
 
 
 def _combine(coefficients: Float[Tensor, "B K"], basis: Float[Tensor, "modes *shape"]) -> Float[Tensor, "B *shape"]:
-    return (coefficients @ basis[: coefficients.shape[1]].flatten(1)).unflatten(1, basis.shape[1:])
+    count = coefficients.shape[1]
+    if count > len(basis):
+        raise ValueError(f"There are {count} coefficients for {len(basis)} modes.")
+    # Half precision would roughen the surface, and with it the normals.
+    with torch.autocast(basis.device.type, enabled=False):
+        return (coefficients.to(basis.dtype) @ basis[:count].flatten(1)).unflatten(1, basis.shape[1:])
