@@ -10,11 +10,12 @@ from hydra._internal.config_loader_impl import ConfigLoaderImpl
 from hydra._internal.config_search_path_impl import ConfigSearchPathImpl
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.plugins import Plugins
-from hydra.errors import HydraException
+from hydra.errors import HydraException, OverrideParseException
 from hydra.types import RunMode
 from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 from pydantic import TypeAdapter, ValidationError
+from yaml import YAMLError
 
 from morphlight.settings.schema import Settings, TrainSettings
 
@@ -35,25 +36,29 @@ def compose(kind: type[AnySettings], overrides: Sequence[str] = (), config_dir: 
     search_path = ConfigSearchPathImpl()
     search_path.append("hydra", "pkg://hydra.conf")
     search_path.append("main", f"file://{CONF}")
-    search_path.append("schema", "structured://")
     if config_dir is not None:
         if not config_dir.is_dir():
             raise SettingsError(f"The config folder {config_dir} doesn't exist.")
         search_path.append("user", f"file://{config_dir.resolve()}")
+    search_path.append("schema", "structured://")  # Hydra wants it last
     loader = ConfigLoaderImpl(search_path)
 
     # A model's path is taken as typed: Hydra's grammar rejects many file names.
     options = [f"model={option}" for option in loader.get_group_options("model")]
-    paths = [item for item in overrides if item.startswith("model=") and item not in options and kind is Settings]
+    models = [item for item in overrides if item.startswith("model=") and kind is Settings]
+    paths = [item for item in models if item not in options]
+    if "model=" in paths:
+        raise SettingsError("model= needs a name, such as default, or the path of a model file.")
     try:
         rest = [item for item in overrides if item not in paths]
         config = loader.load_configuration(_ROOT_FILES[kind], rest, RunMode.RUN, from_shell=False)
-        values: Any = OmegaConf.to_container(
-            OmegaConf.masked_copy(config, [k for k in config if k != "hydra"]), resolve=True
-        )  # type: ignore[misc]
-    except (HydraException, OmegaConfBaseException, ValueError) as error:
+        keys = [str(key) for key in config if key != "hydra"]
+        values: Any = OmegaConf.to_container(OmegaConf.masked_copy(config, keys), resolve=True)
+    except OverrideParseException as error:
+        raise SettingsError(f"{error.override} cannot be read: {str(error).splitlines()[0]}") from error
+    except (HydraException, OmegaConfBaseException, YAMLError, ValueError) as error:
         raise SettingsError(str(error).split("\nConfig search path")[0].strip() or str(error.__cause__)) from error
-    if paths:
+    if paths and models[-1] == paths[-1]:
         values["model"] = {"source": str(Path(paths[-1].removeprefix("model=")).expanduser().absolute())}
     return from_dict(kind, values)
 
@@ -93,12 +98,18 @@ def sweep(overrides: Sequence[str]) -> list[list[str]]:
     choices = []
     for text in overrides:
         if text.startswith("model="):
-            choices.append([f"model={source}" for source in text.removeprefix("model=").split(",")])
+            typed = text.removeprefix("model=")
+            sources = [typed] if Path(typed).expanduser().is_file() else typed.split(",")
+            choices.append([f"model={source}" for source in sources])
             continue
         try:
             override = OverridesParser.create().parse_overrides([text])[0]
-            values = override.sweep_string_iterator() if override.is_sweep_override() else None
-            choices.append([f"{override.get_key_element()}={value}" for value in values] if values else [text])
-        except HydraException as error:
-            raise SettingsError(f"{text}: {error}") from error
+            if not override.is_sweep_override():
+                choices.append([text])
+                continue
+            choices.append([f"{override.get_key_element()}={value}" for value in override.sweep_string_iterator()])
+        except (HydraException, AssertionError) as error:  # Hydra asserts that a glob has a config loader
+            raise SettingsError(f"{text} cannot be swept. {error}") from error
+        if not choices[-1]:
+            raise SettingsError(f"{text} lists no values.")
     return [list(run) for run in product(*choices)]
