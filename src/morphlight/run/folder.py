@@ -138,7 +138,7 @@ def _model_bytes(fitter: Fitter, file: Path) -> bytes:
 
 def flattened(values: dict[str, Any], prefix: str = "") -> dict[str, Any]:
     """Return nested settings under dotted keys."""
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, value in values.items():
         flat |= flattened(value, f"{prefix}{key}.") if isinstance(value, dict) else {f"{prefix}{key}": value}
     return flat
