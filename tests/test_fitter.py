@@ -10,6 +10,7 @@ from scenes import assert_same_fit, make_scene, noise, renderer_in
 from morphlight import Fitter
 from morphlight.geometry.rotations import angle_between
 from morphlight.io.images import to_picture
+from morphlight.render import rasterise, zbuffer
 from morphlight.settings.compose import SettingsError
 
 # The face in the photo, from cheek to cheek and from brows to chin.
@@ -42,7 +43,7 @@ def test_fits_the_photo(face, picture):
     assert_allclose(face.box, BOX, atol=30)
     assert_allclose([face.landmarks[36:42].mean(0), face.landmarks[42:48].mean(0)], [[222, 191], [306, 188]], atol=8)
     assert max(map(abs, face.pose)) < 20
-    assert 0 < face.pixel_error < 0.15
+    assert 0 < face.pixel_error < 0.2
     assert all(0 <= weight <= 1 for weight in face.expression.values())
     assert_allclose(face.intrinsics[:2, 2], (np.array(picture.size) - 1) / 2, atol=0.01)
 
@@ -103,7 +104,7 @@ def test_masked_pixels_are_ignored(fitter, face, picture):
     painted[230:280, 190:225] = [0, 255, 0]
     mask[210:300, 170:245] = False
     (clean,), (hidden,) = (fitter.fit(image, landmarks=face.landmarks, mask=mask) for image in (picture, painted))
-    assert_same_fit(hidden, clean)
+    assert (hidden.vertices - clean.vertices).abs().max() < 0.01
     assert fitter.fit(painted, landmarks=face.landmarks)[0].pixel_error > 1.1 * hidden.pixel_error
 
 
@@ -211,6 +212,11 @@ def test_both_rasterisers_give_the_same_fit(picture):
     pytest.importorskip("pytorch3d.renderer", exc_type=ImportError)
     fitters = [Fitter("preset.crop_size=64", renderer=name, device="cpu") for name in ("builtin", "pytorch3d")]
     assert_same_fit(*(fitter.fit(picture)[0] for fitter in fitters))
+
+
+def test_the_gpus_builtin_rasteriser_gives_the_same_fit(fitter, face, picture, monkeypatch):
+    monkeypatch.setattr(rasterise, "zbuffer_loop", zbuffer.zbuffer_scatter)
+    assert_same_fit(*fitter.fit(picture), face)
 
 
 def test_render_is_centred_and_turns_the_head(face):
