@@ -9,7 +9,7 @@ import torch
 from morphlight import Camera, Renderer, Scene, SphericalHarmonics, load_model
 from morphlight.costs.contour import edges_beside, occluding_contour
 from morphlight.costs.edge import EdgeCost
-from morphlight.costs.landmark import LandmarkCost
+from morphlight.costs.landmark import LandmarkCost, neighbourly_errors
 from morphlight.costs.pixel import PixelCost, visibility
 from morphlight.costs.prior import Prior
 from morphlight.costs.surface import Surfaces
@@ -114,8 +114,9 @@ def make_costs(renderer, truth, scene, size):
     contour = occluding_contour(surfaces, vertices, camera, depth, 48)
     edgels = edges_beside(contour, image, camera.pixels_per_mm, 6.0)
     skin, targets = surfaces.skin(240), surfaces.landmarks(truth).pixels.mT.clone()
+    complete = targets.clone()
     targets[0, 5] = torch.nan
-    whitened = LandmarkCost(surfaces.landmarks, targets, 0.5, shared_sigma=targets.new_tensor([1, 2]))
+    whitened = LandmarkCost(surfaces.landmarks, complete, 0.5, neighbourly_errors(surfaces.landmarks, 0.5, [(2, 25)]))
     whitened.weights = 0.7
     return {
         "landmark": LandmarkCost(surfaces.landmarks, targets, 0.5),

@@ -70,12 +70,12 @@ def test_landmark_costs_are_mahalanobis_distances_of_the_seen_points(double, sur
         return scene.camera.project(model.landmarks.on(vertices, model.triangles))
 
     points = model.landmarks.interpolate(model.mean_shape, model.triangles)
-    for face, shared in enumerate([1, 2]):
+    for face in range(2):
         seen = [index for index in range(68) if (face, index) != (0, 5)]
-        offsets = (pixels(scene) - pixels(truth))[face, seen]
-        nearness = torch.exp(-0.5 * (torch.cdist(points[seen], points[seen]) / 25) ** 2)
-        covariance = 0.25 * torch.eye(len(seen)) + shared**2 * nearness
-        assert_close(costs["landmark"](scene)[face], offsets.square().sum() / 0.25)
+        offsets = (pixels(scene) - pixels(truth))[face]
+        nearness = torch.exp(-0.5 * (torch.cdist(points, points) / 25) ** 2)
+        covariance = 0.5**2 * (0.5**2 * torch.eye(68) + 2**2 * nearness)
+        assert_close(costs["landmark"](scene)[face], offsets[seen].square().sum() / 0.25)
         expected = 0.7 * (offsets * torch.linalg.solve(covariance, offsets)).sum()
         assert_close(costs["whitened"](scene)[face], expected, rtol=1e-5, atol=0)
 

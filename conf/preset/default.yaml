@@ -2,7 +2,7 @@ crop_size: 224   # pixels across the window of 240 mm about the face
 
 # Stages run in order; visibility, outliers and edges are found anew before each. `steps` is the most a stage takes,
 # `samples` is the pixel cost's, `shrink` divides the crop's size, and `leniency` multiplies the robust scale.
-# Modes that are not limited are all free.
+# `search_light` first picks a lamp from a table. Modes that are not limited are all free.
 stages:
   landmarks:
     steps: 4
@@ -17,6 +17,7 @@ stages:
     samples: 600
     shrink: 4
     leniency: 5
+    search_light: true
   coarse:
     steps: 3
     free: [light, pose, expression, identity, albedo]

@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from morphlight.model.file import load_model, save_model
     from morphlight.model.morphable import MorphableModel, Scene
     from morphlight.render.harmonics import SphericalHarmonics
+    from morphlight.render.phong import Phong
     from morphlight.render.renderer import Renderer
 
 _HOMES = {
@@ -17,6 +18,7 @@ _HOMES = {
     "Face": "fit.face",
     "Fitter": "fit.fitter",
     "MorphableModel": "model.morphable",
+    "Phong": "render.phong",
     "Pose": "fit.face",
     "Renderer": "render.renderer",
     "Scene": "model.morphable",
@@ -29,6 +31,7 @@ __all__ = [
     "Face",
     "Fitter",
     "MorphableModel",
+    "Phong",
     "Pose",
     "Renderer",
     "Scene",

@@ -23,7 +23,7 @@ class PointCost(ABC):
     # Residuals larger than this count as outliers, under Cauchy's loss.
     robust_scale: float | None = None
     # Applied across the points, to make residuals independent whose errors are not.
-    whitening: Float[Tensor, "B N N"] | None = None
+    whitening: Float[Tensor, "N N"] | None = None
 
     @abstractmethod
     def residuals(self, local: Local) -> Float[Tensor, "B C N"]:

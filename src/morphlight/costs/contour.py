@@ -12,7 +12,7 @@ from morphlight.geometry.mesh import vertex_normals
 from morphlight.geometry.sampling import sample_pixels
 from morphlight.render.renderer import unit
 
-_DEPTH_STEP_MM = 12.0
+_DEPTH_STEP_MM = 8.0
 _PROBE_MM = 2.5
 _SEARCH_STEPS = 12
 _NEIGHBOURHOOD_MM = 6.0

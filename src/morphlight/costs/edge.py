@@ -31,7 +31,7 @@ class EdgeCost(PointCost):
     """The distance from points of the occluding contour to the photo's edges, over `sigma` pixels, made robust."""
 
     name = "edge"
-    robust_scale = 1.0
+    robust_scale = 2.0
 
     def __init__(
         self, surface: Surface, edgels: Edgels, weights: Float[Tensor, "B N"], sigma: Float[Tensor, " B"]
@@ -40,4 +40,4 @@ class EdgeCost(PointCost):
 
     def residuals(self, local: Local) -> Float[Tensor, "B 1 N"]:
         """Return each point's signed distance."""
-        return (soft_distance(local.pixels, self.edgels, self.sigma) / self.sigma[:, None])[:, None]
+        return (soft_distance(local.pixels, self.edgels, 2 * self.sigma) / self.sigma[:, None])[:, None]

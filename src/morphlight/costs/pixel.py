@@ -21,6 +21,7 @@ class PixelCost(PointCost):
 
     `weights` say how much each sample counts: `visibility` gives the usual ones. `shrink` blurs the photo for a
     coarse fit. Faces marked `grey` are compared in luma alone, and differences are multiplied by `gain`.
+    `shadows` come from `Renderer.shadows`.
     """
 
     name = "pixel"
@@ -37,7 +38,9 @@ class PixelCost(PointCost):
         shrink: int = 1,
         grey: Bool[Tensor, " B"] | None = None,
         gain: Float[Tensor, " B"] | None = None,
+        shadows: Float[Tensor, "B lamps 3 N"] | None = None,
     ) -> None:
+        self.shadows = shadows
         self.surface, self.renderer, self.weights, self.robust_scale = surface, renderer, weights, robust_scale
         self.image = shrunk(image, shrink)
         self.to_unit = 2 / image.new_tensor([image.shape[3], image.shape[2]])[:, None]
@@ -51,7 +54,7 @@ class PixelCost(PointCost):
 
     def colours(self, local: Local) -> tuple[Float[Tensor, "B 3 N"], Float[Tensor, "B 3 N"]]:
         """Return the model's colour at each sample, and the photo's."""
-        drawn = self.renderer.shade(local.light, local.albedo, unit(local.normal), local.position)
+        drawn = self.renderer.shade(local.light, local.albedo, unit(local.normal), local.position, self.shadows)
         return drawn, sample_unit(self.image, (local.pixels + 0.5) * self.to_unit - 1)
 
     def residuals(self, local: Local) -> Float[Tensor, "B 1 N"]:
@@ -62,7 +65,7 @@ class PixelCost(PointCost):
 
 @torch.no_grad()
 def visibility(local: Local, depth: Float[Tensor, "B H W"]) -> Float[Tensor, "B N"]:
-    """Return how squarely the camera sees each sample: 0 where it is hidden, or so oblique as to mix with the ground."""
+    """Return how squarely the camera sees each sample: 0 if hidden, or so oblique as to mix with the ground."""
     facing = -(unit(local.normal) * unit(local.position)).sum(1)
     # Blending depths, not picking the nearest pixel's, keeps the weight continuous in the pose.
     front = sample_pixels(depth.reciprocal()[:, None], local.pixels)[:, 0].reciprocal()

@@ -11,6 +11,12 @@ from morphlight.model.morphable import MorphableModel, Scene
 from morphlight.render.light import Light
 from morphlight.settings.schema import PriorSettings
 
+# A smile moves many units at once. Charged for each, a fit would rather drop the jaw or change the identity.
+_SMILES = (
+    {"mouthSmile": 1.0, "cheekSquint": 0.4, "eyeSquint": 0.3},
+    {"mouthSmile": 0.3, "mouthUpperUp": 0.8, "mouthLowerDown": 0.8},
+)
+
 
 @dataclass(frozen=True)
 class Gaussian:
@@ -45,6 +51,9 @@ class Prior:
         twins = own[[names.index(_twin(name)) if _twin(name) in names else row for row, name in enumerate(names)]]
         # Each pair appears twice.
         asymmetry = (own - twins) / (settings.expression_asymmetry_sigma * math.sqrt(2))
+        sideless = [name.removesuffix("Left").removesuffix("Right") for name in names]
+        smiles = settings.smile_sigma * torch.tensor([[smile.get(name, 0.0) for name in sideless] for smile in _SMILES])
+        covariance = (own / settings.expression_sigma**2 + asymmetry.T @ asymmetry).inverse() + smiles.T @ smiles
         self.blocks = {
             "light": gaussian(light.neutral, light.prior_root),
             "log_distance": gaussian(
@@ -52,7 +61,7 @@ class Prior:
             ),
             "expression": gaussian(
                 torch.zeros(len(names)),
-                torch.cat([own / settings.expression_sigma, asymmetry]),
+                torch.linalg.cholesky(covariance).inverse(),
                 settings.expression_sparsity * (model.expression_bounds[0] == 0),
             ),
             "identity": independent(len(model.identity_basis), settings.identity_weight),
@@ -62,7 +71,9 @@ class Prior:
     def __call__(self, scene: Scene) -> Float[Tensor, " B"]:
         """Return each face's cost, differentiable in everything in the scene."""
         values = {**vars(scene), "log_distance": scene.camera.translation[:, 2:].log()}
-        return torch.cat([block.parts(values[name])[0] for name, block in self.blocks.items()], 1).sum(1)
+        with torch.autocast(scene.light.device.type, enabled=False):
+            parts = [block.parts(values[name].to(block.mean.dtype))[0] for name, block in self.blocks.items()]
+        return torch.cat(parts, 1).sum(1)
 
 
 def _twin(name: str) -> str:

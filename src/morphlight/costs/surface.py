@@ -62,7 +62,7 @@ class Surface:
             normal = albedo = position[:, :0]
             if self.albedo is not None:
                 normal, albedo = camera.rotation @ shape[:, 3:], _evaluate(self.albedo, scene.albedo)
-        light = scene.light[..., None]
+        light = scene.light[..., None].to(position.dtype)
         return Local(position, normal, albedo, light, camera.focal[:, None, None], camera.centre[..., None])
 
 

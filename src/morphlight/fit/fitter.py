@@ -22,7 +22,7 @@ from morphlight.io.images import ImageLike, as_picture
 from morphlight.locate import FaceLocator
 from morphlight.model.file import load_model
 from morphlight.model.morphable import MorphableModel, Scene
-from morphlight.render.harmonics import SphericalHarmonics
+from morphlight.render.lights import make_light
 from morphlight.render.rasterise import pytorch3d_problem
 from morphlight.render.renderer import Renderer
 from morphlight.settings.compose import SettingsError, compose, keyword_overrides
@@ -46,6 +46,8 @@ class Fitter:
     ``Fitter("costs.edge.weight=0", preset="fast", output={"mesh": False})``. `model` may be a `MorphableModel`.
     """
 
+    @torch.autocast("cpu", enabled=False)
+    @torch.autocast("cuda", enabled=False)
     def __init__(
         self,
         *overrides: str,
@@ -62,8 +64,7 @@ class Fitter:
         self.model = (
             deepcopy(model).cpu().float() if isinstance(model, MorphableModel) else load_model(settings.model.source)
         )
-        options = settings.light
-        light = SphericalHarmonics(options.exposure_sigma, options.colour_sigma, options.direction_sigma)
+        light = make_light(vars(settings.light))
         # Results live on the CPU, where only the built-in rasteriser is quick.
         self.renderer = Renderer(self.model, light, "builtin")
         working = self.renderer if self.device.type == "cpu" else deepcopy(self.renderer).to(self.device)
@@ -109,6 +110,7 @@ class Fitter:
         if failure:
             raise failure[0]
 
+    @torch.autocast("cpu", enabled=False)
     def find(
         self,
         image: ImageLike,
@@ -126,6 +128,8 @@ class Fitter:
             if block not in layout.slices:
                 raise ValueError(f"Cannot freeze {block!r}: the blocks are {', '.join(layout.slices)}.")
             frozen[:, layout.slices[block]] = True
+        if not isinstance(init, Face | None):
+            raise TypeError(f"`init` must be one Face, such as `faces[0]`, not a {type(init).__name__}.")
         if init is not None and init.renderer.model.info != self.model.info:
             raise ValueError("`init` was fitted with another model, whose coefficients mean something else.")
         usable = None if mask is None else checked_mask(mask, picture.size)
@@ -133,7 +137,7 @@ class Fitter:
         starts = []
         for sighting in self._sightings(picture, landmarks, box, init):
             camera = first_camera(sighting.view, picture.size, self.settings.costs.prior.distance_mm)
-            zeros = [torch.zeros(1, layout.sizes[block]) for block in ("identity", "expression", "albedo")]  # type: ignore[index]
+            zeros = [torch.zeros(1, layout.sizes[block]) for block in ("identity", "expression", "albedo")]
             scene = (
                 init.scene if init else Scene(zeros[0], zeros[1], zeros[2], camera, self.renderer.light.neutral[None])
             )
@@ -180,7 +184,8 @@ class Fitter:
         waiting: list[tuple[Hashable, list[Start]]] = []
 
         def flush() -> Iterator[list[Face]]:
-            starts, person = [], []
+            starts: list[Start] = []
+            person = []
             leaders: dict[Hashable, int] = {}
             for folder, found in waiting:
                 for rank, start in enumerate(found):

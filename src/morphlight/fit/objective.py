@@ -99,15 +99,15 @@ class Objective:
             inputs = list(leaves.values())
             found = (
                 torch.autograd.grad(residuals, inputs, selector, retain_graph=True, materialize_grads=True)
-                if inputs
-                else ()
+                if residuals.requires_grad
+                else [torch.zeros_like(leaf) for leaf in inputs]
             )
             columns = self._chain(cost, scene, local, dict(zip(leaves, found, strict=True)), camera_by_pose)
             channels.append(torch.cat([*columns, (residuals[:, channel] * seed).T[..., None]], 2))
-        rows = (channels[0] if len(channels) == 1 else torch.cat(channels, 2)).transpose(0, 1)
+        rows = channels[0][None] if len(channels) == 1 else torch.stack(channels)
         if cost.whitening is not None:
-            rows = (cost.whitening @ rows).mul_(root_weight[..., None])
-        return value, rows.reshape(len(rows), count * len(channels), -1)
+            rows = (cost.whitening @ rows.flatten(2)).view_as(rows).mul_(root_weight.T[..., None])
+        return value, rows.flatten(0, 1).transpose(0, 1)
 
     def _varying(self, cost: PointCost) -> list[str]:
         moves = bool(self.free["pose"] or self.free["expression"] or self.free["identity"])

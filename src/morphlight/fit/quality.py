@@ -14,8 +14,7 @@ from morphlight.settings.schema import QualitySettings, Stage
 
 _MEASURING = Stage(0, (), ("pixel",), samples=2000, shrink=2)
 # Detail is what is left of a sample after taking away its surroundings, over this distance.
-_DETAIL_MM = 12.0
-_SURROUNDINGS = 250
+_DETAIL_MM = 4.0
 _LEAST_VISIBLE = 0.15
 
 
@@ -50,9 +49,7 @@ class Inspector:
         model = terms.surfaces.model
         points = terms.surfaces.skin_points(_MEASURING.samples)
         positions = points.interpolate(model.mean_shape, model.triangles)
-        hubs = positions[:: len(positions) // _SURROUNDINGS]
-        # Blurring through a few hubs costs far less than through every pair of samples.
-        self._to_hubs = torch.exp(-((torch.cdist(positions, hubs) / _DETAIL_MM) ** 2).clamp(max=30))
+        self._blur = torch.exp(-0.5 * (torch.cdist(positions, positions) / _DETAIL_MM).clamp(max=6) ** 2)
         self._area = 1 / points.interpolate(model.region("sampling")[:, None], model.triangles)[:, 0].clamp(min=0.3)
 
     @torch.no_grad()
@@ -63,7 +60,7 @@ class Inspector:
         surface = self.terms.surfaces.skin(_MEASURING.samples, _MEASURING.shrink)
         local = surface(scene)
         seen = self.terms.seen(local, targets, depth)
-        drawn, photo = self.terms.pixels(_MEASURING, scene, targets, depth).colours(local)
+        drawn, photo = self.terms.pixels(_MEASURING, scene, targets, vertices, depth).colours(local)
         difference = drawn.clamp(0, 1) - photo
         squared = torch.where(targets.grey[:, None], luma(difference) ** 2, difference.square().mean(1))
         pixel_error = ((squared * seen * self._area).sum(1) / (seen * self._area).sum(1)).sqrt()
@@ -76,12 +73,12 @@ class Inspector:
         return [Quality(*face) for face in torch.stack(measures, 1).tolist()]
 
     def _detail(self, values: Float[Tensor, "B N"], seen: Float[Tensor, "B N"]) -> Float[Tensor, "B N"]:
-        total, weight = torch.stack([values * seen, seen]) @ self._to_hubs @ self._to_hubs.T
+        total, weight = torch.stack([values * seen, seen]) @ self._blur
         return values - total / weight.clamp(min=1e-9)
 
     def _landmark_error(self, scene: Scene, targets: Targets) -> Float[Tensor, " B"]:
         total, weight = torch.zeros_like(targets.zoom), torch.zeros_like(targets.zoom)
-        for cost in self.terms.landmarks(targets, correlated=False):
+        for cost in self.terms.landmarks(targets):
             total += cost.residuals(cost.surface(scene)).square().sum((1, 2))
             weight += cost.precision.square().sum(1)
         return (total / weight.clamp(min=1e-12)).sqrt() / scene.camera.pixels_per_mm

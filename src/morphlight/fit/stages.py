@@ -48,6 +48,7 @@ class StageRunner:
         self.prior = self.layout.joint_prior(Prior(model, light, settings.costs.prior))
         self.chunk_size = _CHUNK_SIZE[model.mean_shape.device.type]
         self._bounds = model.mean_shape.new_tensor([[-torch.inf], [torch.inf]]).repeat(1, self.layout.size)
+        self._bounds[0, self.layout.slices["light"]] = light.lower_bounds
         self._bounds[:, self.layout.slices["expression"]] = model.expression_bounds
         self._bounds[:, self.layout.log_distance] = torch.tensor(_DISTANCE_LIMITS_MM).log()
 
@@ -63,6 +64,8 @@ class StageRunner:
         free = self.layout.free_sizes(stage)
         if not (stage.steps and any(free.values())):
             return batch
+        if stage.search_light and stage.samples and free["light"] and self.settings.costs.pixel.weight:
+            batch = self._with_first_light(stage, batch)
         objectives = self.objectives(stage, batch)
         columns = objectives[0].columns
         lower, upper = self.bounds(batch)
@@ -97,6 +100,13 @@ class StageRunner:
                 Objective(self.layout, free, parameters, targets.centre, costs, self.prior, shares[chunk])
             )
         return objectives
+
+    def _with_first_light(self, stage: Stage, batch: Batch) -> Batch:
+        parameters = batch.parameters.clone()
+        for chunk in self.chunks(batch):
+            scene = self.layout.scene(batch.parameters[chunk], batch.targets.centre[chunk])
+            parameters[chunk, self.layout.slices["light"]] = self.terms.first_light(stage, scene, batch.targets[chunk])
+        return replace(batch, parameters=torch.where(batch.frozen, batch.parameters, parameters))
 
     def chunks(self, batch: Batch) -> list[slice]:
         """Cut a batch into the pieces that are worked on at once."""

@@ -1,6 +1,7 @@
 """Builds a stage's costs, fixing what changes slowly: visibility, the contour and the edges beside it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import torch
 from jaxtyping import Float
@@ -9,18 +10,20 @@ from torch import Tensor
 from morphlight.costs.base import PointCost
 from morphlight.costs.contour import edges_beside, occluding_contour
 from morphlight.costs.edge import EdgeCost
-from morphlight.costs.landmark import LandmarkCost
+from morphlight.costs.landmark import LandmarkCost, neighbourly_errors
 from morphlight.costs.pixel import PixelCost, visibility
 from morphlight.costs.surface import Local, Surfaces
+from morphlight.fit.light_start import first_light
 from morphlight.fit.target import Targets
 from morphlight.geometry.sampling import sample_pixels
 from morphlight.model.morphable import Scene
 from morphlight.render.colour import luma
-from morphlight.render.renderer import Renderer
+from morphlight.render.renderer import Renderer, unit
 from morphlight.settings.schema import CostSettings, Stage
 
 _REFERENCE_SAMPLES = 2000
 _REFERENCE_LUMA = 0.55
+_NOSE_TIP = 30
 # Below this resolution of the original, in pixels a millimetre, samples start to repeat each other.
 _FULL_RESOLUTION = 0.4
 
@@ -33,6 +36,12 @@ class Terms:
     renderer: Renderer
     settings: CostSettings
 
+    @cached_property
+    def _whitening(self) -> Float[Tensor, "D D"]:
+        settings = self.settings.landmark
+        shared = [(settings.feature_error, settings.feature_reach_mm), (settings.broad_error, settings.broad_reach_mm)]
+        return neighbourly_errors(self.surfaces.detector_points, settings.own_error, shared)
+
     def for_stage(self, stage: Stage, scene: Scene, targets: Targets) -> list[PointCost]:
         """Return the costs that a stage names and the settings don't switch off."""
         wanted = [name for name in stage.costs if getattr(self.settings, name).weight > 0]
@@ -43,19 +52,15 @@ class Terms:
             if "edge" in wanted:
                 costs.append(self.edges(scene, targets, vertices, depth))
             if "pixel" in wanted and stage.samples:
-                costs.append(self.pixels(stage, scene, targets, depth))
+                costs.append(self.pixels(stage, scene, targets, vertices, depth))
         return costs
 
-    def landmarks(self, targets: Targets, *, correlated: bool = True) -> list[LandmarkCost]:
+    def landmarks(self, targets: Targets) -> list[LandmarkCost]:
         """Return a cost for the network's points and one for given landmarks, where the batch has any."""
         settings, costs = self.settings.landmark, []
         if targets.detector_points.isfinite().any():
-            sigma = targets.detector_sigma * settings.own_error
-            shared = (
-                torch.full_like(targets.zoom, settings.shared_error_mm * targets.pixels_per_mm) if correlated else None
-            )
             surface = self.surfaces.detector_points
-            costs.append(LandmarkCost(surface, targets.detector_points, sigma, shared, settings.shared_reach_mm))
+            costs.append(LandmarkCost(surface, targets.detector_points, targets.detector_sigma, self._whitening))
         if targets.landmarks.isfinite().any():
             costs.append(LandmarkCost(self.surfaces.landmarks, targets.landmarks, targets.landmark_sigma))
         for cost in costs:
@@ -68,16 +73,37 @@ class Terms:
         """Return the edge cost of the contour as it is now."""
         settings, scale = self.settings.edge, scene.camera.pixels_per_mm
         contour = occluding_contour(self.surfaces, vertices, scene.camera, depth, settings.points)
+        # A point whose search would touch masked pixels must not sway its neighbours either.
+        steps = torch.linspace(-1, 1, 5).to(scale) * (settings.reach_mm + 2)
+        line = contour.pixels[..., None] + (contour.outward * scale[:, None, None])[..., None] * steps
+        clear = _usable(targets, line.flatten(2)).unflatten(1, (-1, len(steps))).amin(2)
+        contour = replace(contour, weights=contour.weights * (clear > 0.99))
         edgels = edges_beside(contour, targets.image, scale, settings.reach_mm)
         weights = settings.weight * contour.weights * edgels.confidence * _usable(targets, edgels.pixels)
         return EdgeCost(self.surfaces.between(contour.ends, contour.shares), edgels, weights, settings.sigma_mm * scale)
+
+    def first_light(self, stage: Stage, scene: Scene, targets: Targets) -> Float[Tensor, "B L"]:
+        """Search a table of lamps for the one that best explains each photo."""
+        vertices = self.surfaces.model.vertices(scene.identity, scene.expression)
+        depth = self.renderer.rasterise(vertices, scene.camera, targets.size).depth
+        nose_tip = self.surfaces.landmarks(scene).pixels[..., _NOSE_TIP]
+        surface = self.surfaces.skin(stage.samples, stage.shrink)
+        seen = self.seen(surface(scene), targets, depth)
+        return first_light(PixelCost(surface, self.renderer, targets.image, seen, shrink=stage.shrink), scene, nose_tip)
 
     @staticmethod
     def seen(local: Local, targets: Targets, depth: Float[Tensor, "B S S"]) -> Float[Tensor, "B N"]:
         """Return how well the photo shows each point."""
         return visibility(local, depth) * _usable(targets, local.pixels)
 
-    def pixels(self, stage: Stage, scene: Scene, targets: Targets, depth: Float[Tensor, "B S S"]) -> PixelCost:
+    def pixels(
+        self,
+        stage: Stage,
+        scene: Scene,
+        targets: Targets,
+        vertices: Float[Tensor, "B V 3"],
+        depth: Float[Tensor, "B S S"],
+    ) -> PixelCost:
         """Return the pixel cost of the samples that are visible now."""
         settings, surface, image = self.settings.pixel, self.surfaces.skin(stage.samples, stage.shrink), targets.image
         local = surface(scene)
@@ -96,6 +122,9 @@ class Terms:
             shrink=stage.shrink,
             grey=targets.grey,
             gain=(_REFERENCE_LUMA / brightness.clamp(min=0.1)) ** 0.75,
+            shadows=self.renderer.shadows(
+                scene.camera.transform(vertices), scene.light, local.position, unit(local.normal)
+            ),
         )
 
 

@@ -42,10 +42,16 @@ class Unwrapper:
         seen = Terms.seen(local, face.target, face.renderer.rasterise(face.vertices, camera, face.target.size).depth)[
             :, None
         ]
-        shading = face.renderer.light(light, torch.ones_like(position), local.normal, position)
+        shadows = face.renderer.shadows(positions, face.scene.light, position, local.normal)
+        # Light is linear in the albedo: what black skin sends back is the highlight.
+        highlight, on_white = (
+            face.renderer.light(light, torch.full_like(position, albedo), local.normal, position, shadows)
+            for albedo in (0, 1)
+        )
+        shading = on_white - highlight
         if normalise_light:
             shading = shading / ((shading * seen * self._face).sum(2, keepdim=True) / (seen * self._face).sum())
-        colour = to_linear(sample_pixels(face.target.image, local.pixels))
+        colour = to_linear(sample_pixels(face.target.image, local.pixels)) - highlight
         albedo = to_srgb(colour / shading.clamp(min=_DIMMEST_SHADING)).clamp(0, 1)
         weight = seen**2 * ((luma(shading) - _DIMMEST_SHADING) / 0.5).clamp(0, 1)
         return self.texels.as_image(albedo)[0], self.texels.as_image(weight)[0]

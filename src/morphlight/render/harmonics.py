@@ -16,6 +16,10 @@ _BAND_2 = math.sqrt(15 / (4 * math.pi))
 # Convolution with the clamped cosine, over pi.
 _MATT_RESPONSE = (1, 2 / 3, 2 / 3, 2 / 3, 1 / 4, 1 / 4, 1 / 4, 1 / 4, 1 / 4)
 _FLAT_LIGHT = 0.05
+_FACE_SPREAD_DEGREES = 55
+_LAMP_SPREAD_DEGREES = 85
+# How much of the light's variation over the face differs between colours.
+_COLOURED_SHARE = 0.1
 
 
 def harmonics(normal: Float[Tensor, "B 3 N"]) -> Float[Tensor, "B 9 N"]:
@@ -40,21 +44,27 @@ class SphericalHarmonics(Light):
     """Nine coefficients for each of red, green and blue, whose sum over `harmonics` multiplies the albedo.
 
     A photo cannot tell dark skin from dim light. The prior settles that on the face's mean shading (`exposure_sigma`)
-    and its colour (`colour_sigma`), which leaves the light's direction free (`direction_sigma`).
+    and its colour (`colour_sigma`). Nor does a face show what lights its back, so the prior's shape is that of real
+    lamps before and beside it, widened by `direction_sigma` for what no lamp explains.
     """
 
-    def __init__(self, exposure_sigma: float = 0.1, colour_sigma: float = 0.03, direction_sigma: float = 0.5) -> None:
+    def __init__(self, exposure_sigma: float = 0.2, colour_sigma: float = 0.03, direction_sigma: float = 0.1) -> None:
         super().__init__()
-        on_face = _mean_harmonics_on_face()
-        neutral = 0.6 * self.directed(torch.tensor([0.0, 0.0, -1.0]))[:9]
-        neutral[0] += (1 - neutral @ on_face) / _BAND_0
-        spread = direction_sigma * torch.tensor([4.0, 2, 2, 2, 1, 1, 1, 1, 1])
+        on_face = harmonics(_directions_within(_FACE_SPREAD_DEGREES).T[None])[0].mean(1)
+        ambient = torch.eye(9)[0] / _BAND_0
+        lamps = self.directed(_directions_within(_LAMP_SPREAD_DEGREES))[:, :9]
+        # Ambient light makes each lamp up to a mean shading of 1, so that exposure is a matter apart.
+        lamps = lamps + (1 - lamps @ on_face)[:, None] * ambient
+        neutral = torch.lerp(ambient, lamps.mean(0), 0.7)
+        spread = (lamps - neutral).T @ (lamps - neutral) / len(lamps) + direction_sigma**2 * torch.eye(9)
+        keep_shading = torch.eye(9) - torch.outer(neutral, on_face)
+        form = torch.linalg.cholesky(spread).inverse() @ keep_shading
         brightness, chroma = YCBCR[:1].float(), YCBCR[1:].float()
         rows = [
             torch.kron(brightness, on_face[None]) / exposure_sigma,
             torch.kron(chroma, on_face[None]) / colour_sigma,
-            torch.kron(brightness, torch.diag(1 / spread)),
-            torch.kron(chroma, torch.diag(1 / spread)) * 10,
+            torch.kron(brightness, form.contiguous()),
+            torch.kron(chroma, form.contiguous()) / _COLOURED_SHARE,
         ]
         self.register_buffer("neutral", neutral.repeat(3), persistent=False)
         self.register_buffer("prior_root", torch.cat(rows), persistent=False)
@@ -72,12 +82,21 @@ class SphericalHarmonics(Light):
         albedo: Float[Tensor, "B 3 N"],
         normal: Float[Tensor, "B 3 N"],
         position: Float[Tensor, "B 3 N"],
+        shadows: Float[Tensor, "B lamps 3 N"] | None = None,
     ) -> Float[Tensor, "B 3 N"]:
         """Return albedo times shading."""
         coefficients, basis = parameters.unflatten(1, (3, 9)), harmonics(normal)
         if parameters.shape[2] == 1:
             return albedo * (coefficients[..., 0] @ basis)
         return albedo * (coefficients * basis[:, None]).sum(2)
+
+    def from_lamp(
+        self, direction: Float[Tensor, "B 3"], strength: Float[Tensor, " B"], ambient: Float[Tensor, " B"]
+    ) -> Float[Tensor, "B 27"]:
+        """Return the parameters of white ambient light and one white lamp."""
+        parameters = self.directed(direction) * strength[:, None]
+        parameters[:, ::9] += ambient[:, None] / _BAND_0
+        return parameters
 
     def describe(self, parameters: Float[Tensor, " 27"]) -> dict[str, Any]:
         """Return the coefficients, and the direction of their first band unless the light is flat."""
@@ -93,8 +112,9 @@ class SphericalHarmonics(Light):
         return torch.tensor(description["coefficients"]).flatten()
 
 
-def _mean_harmonics_on_face() -> Float[Tensor, " 9"]:
-    """Average over the disc that a sphere shows within 55° of the view, which is how a face's normals spread."""
-    x, y = torch.cartesian_prod(*[torch.linspace(-1, 1, 41)] * 2).T
-    normals = torch.stack([x, y, -(1 - x * x - y * y).clamp(min=0).sqrt()])
-    return harmonics(normals[None, :, normals[2] < -math.cos(math.radians(55))])[0].mean(1)
+def _directions_within(degrees: float) -> Float[Tensor, "N 3"]:
+    """Spread unit vectors evenly, on a Fibonacci spiral, within an angle of the direction to the camera."""
+    index = torch.arange(400) + 0.5
+    z = (1 - math.cos(math.radians(degrees))) * index / len(index) - 1
+    around = index * math.pi * (3 - math.sqrt(5))
+    return torch.stack([(1 - z * z).sqrt() * around.cos(), (1 - z * z).sqrt() * around.sin(), z], 1)

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from typing import Any
 
+import torch
 from jaxtyping import Float
 from torch import Tensor, nn
 
@@ -22,8 +23,18 @@ class Light(nn.Module, ABC):
         albedo: Float[Tensor, "B 3 N"],
         normal: Float[Tensor, "B 3 N"],
         position: Float[Tensor, "B 3 N"],
+        shadows: Float[Tensor, "B lamps 3 N"] | None = None,
     ) -> Float[Tensor, "B 3 N"]:
-        """Return the linear RGB that reaches the camera from points of this linear albedo and unit normal."""
+        """Return the linear RGB that reaches the camera from points of this linear albedo and unit normal.
+
+        `shadows` are those of `casting_lamps`, from `cast_shadows`.
+        """
+
+    @abstractmethod
+    def from_lamp(
+        self, direction: Float[Tensor, "B 3"], strength: Float[Tensor, " B"], ambient: Float[Tensor, " B"]
+    ) -> Float[Tensor, "B L"]:
+        """Return the parameters of white ambient light and one white lamp, in this direction from the face."""
 
     @abstractmethod
     def describe(self, parameters: Float[Tensor, " L"]) -> dict[str, Any]:
@@ -32,3 +43,12 @@ class Light(nn.Module, ABC):
     @abstractmethod
     def from_description(self, description: dict[str, Any]) -> Float[Tensor, " L"]:
         """Invert `describe`."""
+
+    def casting_lamps(self, parameters: Float[Tensor, "B L"]) -> Float[Tensor, "B lamps 3"] | None:
+        """Return the directions of the lamps that cast shadows, if any do."""
+        return None
+
+    @property
+    def lower_bounds(self) -> Float[Tensor, " L"]:
+        """The least that each parameter can be."""
+        return torch.full_like(self.neutral, -torch.inf)

@@ -14,6 +14,7 @@ from morphlight.render.colour import to_linear, to_srgb
 from morphlight.render.harmonics import SphericalHarmonics
 from morphlight.render.light import Light
 from morphlight.render.rasterise import Raster, rasterise
+from morphlight.render.shadows import cast_shadows
 from morphlight.render.silhouette import soft_silhouette
 from morphlight.render.zbuffer import edge_functions
 from morphlight.settings.schema import RasteriserName
@@ -102,7 +103,8 @@ class Renderer(nn.Module):
         position, normal = fragments.interpolate(surface, triangles).chunk(2, 1)
         normal = unit(normal)
         albedo = sample_texture(texture, fragments.interpolate(self.model.uvs[None], self.model.uv_triangles))
-        colour = self.shade(light[..., None], albedo, normal, position)
+        shadows = self.shadows(positions, light, position, normal, min(max(*size, 128), 512))
+        colour = self.shade(light[..., None], albedo, normal, position, shadows)
         alpha = fragments.covered.to(colour.dtype)
         if softness > 0:
             alpha = soft_silhouette(screen[..., :2], triangles, mesh_edges(triangles), fragments.covered, softness)
@@ -115,9 +117,26 @@ class Renderer(nn.Module):
         albedo: Float[Tensor, "B 3 N"],
         normal: Float[Tensor, "B 3 N"],
         position: Float[Tensor, "B 3 N"],
+        shadows: Float[Tensor, "B lamps 3 N"] | None = None,
     ) -> Float[Tensor, "B 3 N"]:
         """Return the sRGB colour of points with this sRGB albedo and unit normal, shaded in linear RGB."""
-        return to_srgb(self.light(light, to_linear(albedo), normal, position))
+        return to_srgb(self.light(light, to_linear(albedo), normal, position, shadows))
+
+    def shadows(
+        self,
+        mesh: Float[Tensor, "B V 3"],
+        light: Float[Tensor, "B L"],
+        position: Float[Tensor, "B 3 N"],
+        normal: Float[Tensor, "B 3 N"],
+        size: int = 160,
+    ) -> Float[Tensor, "B lamps 3 N"] | None:
+        """Return the shadows that a camera-frame mesh casts on points with unit normals, if the light has any."""
+        lamps = self.light.casting_lamps(light)
+        if lamps is None:
+            return None
+        with torch.autocast(mesh.device.type, enabled=False):
+            lamps, position, normal = (part.to(mesh.dtype) for part in (lamps, position, normal))
+            return cast_shadows(mesh, self.model.triangles, lamps, position, normal, size, self.rasteriser)
 
     def rasterise(self, vertices: Float[Tensor, "B V 3"], camera: Camera, size: tuple[int, int]) -> Raster:
         """Find what each pixel sees, without gradients or shading."""

@@ -10,15 +10,13 @@ import torch
 from morphlight.geometry.camera import Camera
 from morphlight.model.file import load_model
 from morphlight.model.morphable import MorphableModel, Scene
-from morphlight.render.harmonics import SphericalHarmonics
 from morphlight.render.light import Light
+from morphlight.render.lights import LIGHTS, make_light
 from morphlight.render.renderer import Renderer
 from morphlight.run import journal
 from morphlight.run.errors import RunError
 from morphlight.run.folder import RESULTS, model_copy, saved_config
 from morphlight.run.records import FITTED, Record
-
-_LIGHTS: dict[str, type[Light]] = {"sh": SphericalHarmonics}
 
 
 @dataclass(frozen=True)
@@ -58,9 +56,9 @@ class Results:
     def light(self) -> Light:
         """The light model that was fitted."""
         options = dict(saved_config(self.folder)["light"])
-        if (name := options.pop("model")) not in _LIGHTS:
+        if (name := options["model"]) not in LIGHTS:
             raise RunError(f"{self.folder} was fitted with light={name}, which needs a newer morphlight.")
-        return _LIGHTS[name](**options)
+        return make_light(options)
 
     @cached_property
     def renderer(self) -> Renderer:

@@ -5,6 +5,8 @@ from typing import Annotated, Literal
 
 from pydantic import ConfigDict, Field, with_config
 
+from morphlight.settings.lights import LightSettings
+
 RasteriserName = Literal["auto", "pytorch3d", "builtin"]
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 NonNegative = Annotated[float, Field(ge=0, allow_inf_nan=False)]
@@ -28,14 +30,6 @@ class ModelSettings:
 
 
 @dataclass(frozen=True)
-class HarmonicsSettings:
-    model: Literal["sh"]
-    exposure_sigma: Positive
-    colour_sigma: Positive
-    direction_sigma: Positive
-
-
-@dataclass(frozen=True)
 class PixelSettings:
     weight: NonNegative
     sigma: Positive
@@ -55,8 +49,10 @@ class EdgeSettings:
 class LandmarkSettings:
     weight: NonNegative
     own_error: Positive
-    shared_error_mm: NonNegative
-    shared_reach_mm: Positive
+    feature_error: NonNegative
+    feature_reach_mm: Positive
+    broad_error: NonNegative
+    broad_reach_mm: Positive
     given_sigma_mm: Positive
 
 
@@ -66,6 +62,7 @@ class PriorSettings:
     albedo_weight: Positive
     expression_sigma: Positive
     expression_asymmetry_sigma: Positive
+    smile_sigma: NonNegative
     expression_sparsity: NonNegative
     distance_mm: Positive
     log_distance_sigma: Positive
@@ -92,6 +89,7 @@ class Stage:
     samples: Count = 0
     shrink: PositiveCount = 1
     leniency: Positive = 1.0
+    search_light: bool = False
 
 
 @dataclass(frozen=True)
@@ -120,7 +118,7 @@ class Settings:
     """Everything that a fit can be told."""
 
     model: ModelSettings
-    light: HarmonicsSettings
+    light: LightSettings
     costs: CostSettings
     solver: SolverSettings
     preset: Preset

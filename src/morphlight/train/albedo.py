@@ -11,12 +11,13 @@ from morphlight.fit.unwrap import Unwrapper
 from morphlight.model.morphable import MorphableModel
 from morphlight.model.pca import pca
 from morphlight.render.colour import luma
+from morphlight.train.markup import LOWER_INNER_LIP, UPPER_INNER_LIP
 from morphlight.train.template import fill_gaps
 
 # Seen this little, a texel is half the photos' and half the current model's.
 _PRIOR_WEIGHT = 0.03
 _SPREAD_MM = 35.0
-_HAIR_CONTRAST = 0.15
+_HAIR_CONTRAST = 0.12
 _TONE_BANDWIDTH = 0.06
 
 
@@ -41,12 +42,15 @@ class AlbedoLearner:
         )
         self._near_hair = outer * torch.maximum((y - 56) / 8, (x.abs() - 56) / 8).clamp(0, 1)
         self._beyond = outer * (1 - self.regions["face"] ** 2)
+        self._inside_mouth = (
+            sum((self.regions[name] for name in ("teeth", "tongue", "mouth_interior")), 0 * x).ceil().clamp(0, 1)
+        )
         self._sources = self._bare.nonzero()[::16, 0]
         self._spread = torch.softmax(-torch.cdist(position.T, position.T[self._sources]) / _SPREAD_MM, 1)
 
     def texture(self, faces: Sequence[Face], *, studio: bool) -> Float[Tensor, "3 H W"]:
         """Merge one person's photos. A studio's light is taken to be white and of one strength for everybody."""
-        views = [self.unwrap(face, normalise_light=studio) for face in faces]
+        views = [self._view(face, studio) for face in faces]
         total = (
             sum(albedo * weight for albedo, weight in views)
             + _PRIOR_WEIGHT * self.model.texture(faces[0].scene.albedo)[0]
@@ -58,7 +62,9 @@ class AlbedoLearner:
         usual = bare.median(1, keepdim=True).values
         skin = torch.lerp(bare, usual, self._unlike(bare, usual)) @ self._spread.T
         hidden = torch.maximum(self._beyond, self._near_hair * self._unlike(seen, skin))
-        return fill_gaps(torch.lerp(seen, skin, hidden).unflatten(1, (self.size, self.size)), self.covered)
+        # The fit doesn't follow teeth and tongue closely enough to learn their colour.
+        complete = torch.lerp(torch.lerp(seen, skin, hidden), self.model.mean_albedo.flatten(1), self._inside_mouth)
+        return fill_gaps(complete.unflatten(1, (self.size, self.size)), self.covered)
 
     def model_from(
         self, textures: Float[Tensor, "N 3 H W"], trust: Float[Tensor, " N"], modes: int
@@ -72,6 +78,13 @@ class AlbedoLearner:
         importance = (self.regions["sampling"] / self.regions["sampling"].sum()).view(self.size, self.size)
         mean, basis, variances = pca(textures, modes, trust * commonness**-0.7, importance.clamp(min=0))
         return self.model.replace(mean_albedo=mean, albedo_basis=basis), variances
+
+    def _view(self, face: Face, studio: bool) -> tuple[Float[Tensor, "3 H W"], Float[Tensor, "1 H W"]]:
+        albedo, weight = self.unwrap(face, normalise_light=studio)
+        # Where the mouth is open, the least misfit would paint teeth on the lips.
+        gap = face.landmarks_3d[UPPER_INNER_LIP, 1] - face.landmarks_3d[LOWER_INNER_LIP, 1]
+        openness = min(max(float(gap.mean() - 2) / 2, 0), 1)
+        return albedo, weight * (1 - openness * (2 * self.regions["lips"]).clamp(0, 1).view_as(weight))
 
     @staticmethod
     def _unlike(colours: Float[Tensor, "3 N"], skin: Float[Tensor, "3 #N"]) -> Float[Tensor, " N"]:

@@ -30,7 +30,7 @@ _EXPRESSIONS = [
     {},
     {},
     {"mouthSmile": 0.7, "cheekSquint": 0.3, "eyeSquint": 0.3},
-    {"mouthSmile": 0.9, "mouthUpperUp": 0.6, "mouthLowerDown": 0.5, "jawOpen": 0.12, "eyeSquint": 0.4},
+    {"mouthSmile": 0.9, "mouthUpperUp": 0.7, "mouthLowerDown": 0.7, "jawOpen": 0.06, "eyeSquint": 0.4},
     {"jawOpen": 0.4, "browInnerUp": 0.4},
     {"eyeBlink": 0.5, "browDown": 0.3},
 ]
@@ -84,38 +84,41 @@ def calibrate(
 ) -> tuple[MorphableModel, Float[Tensor, " D"]]:
     """Learn the network's bias and noise by direction of view. Also return each point's typical error, in mm."""
     renderer, locator = Renderer(model), FaceLocator()
-    terms, errors = [], []
+    terms, errors, closed = [], [], []
     for _ in range(renders):
         texture = textures[torch.randint(len(textures), (1,), generator=generator)]
-        picture, truth = _random_render(renderer, texture, generator)
+        mood = _EXPRESSIONS[int(torch.randint(len(_EXPRESSIONS), (1,), generator=generator))]
+        picture, truth = _random_render(renderer, texture, mood, generator)
         found = locator.locate_in_box(picture, torch.cat([truth.amin(0), truth.amax(0)]).numpy())
         if found is not None and found.points is not None:
             points = torch.from_numpy(found.points).float()[None, model.detector_index]
             view = NetworkView.of(model, points)
             terms.append(view.terms)
+            closed.append("jawOpen" not in mood)
             errors.append((truth - points[..., :2]) @ view.axes.inverse())
     if len(terms) < 16:
         raise TrainingError(f"The landmark network saw a face in only {len(terms)} renders: raise calibration_renders.")
-    bias, log_sigma, typical = regress(torch.cat(terms), torch.cat(errors))
+    # The network understates an open mouth. A bias learned on those would part closed lips.
+    bias, log_sigma, typical = regress(torch.cat(terms), torch.cat(errors), torch.tensor(closed).float())
     return model.replace(detector_calibration=torch.cat([bias, log_sigma[..., None]], 2)), typical
 
 
 def regress(
-    terms: Float[Tensor, "N T"], errors: Float[Tensor, "N D 2"]
+    terms: Float[Tensor, "N T"], errors: Float[Tensor, "N D 2"], trust: Float[Tensor, " N"]
 ) -> tuple[Float[Tensor, "T D 2"], Float[Tensor, "T D"], Float[Tensor, " D"]]:
     """Fit polynomials to the errors' mean and to the logarithm of their spread, discounting failed pictures."""
-    weights = torch.ones(len(terms), 1)
+    weights = trust[:, None]
     for _ in range(3):
         solver = torch.linalg.solve(terms.T @ (weights * terms) + 0.01 * torch.eye(terms.shape[1]), (weights * terms).T)
         bias = torch.einsum("tn,ndc->tdc", solver, errors)
         squared = (errors - torch.einsum("nt,tdc->ndc", terms, bias)).square().mean(2)
-        weights = 1 / (1 + squared.mean(1, keepdim=True) / (9 * squared.mean(1).median()))
+        weights = trust[:, None] / (1 + squared.mean(1, keepdim=True) / (9 * squared.mean(1).median()))
     # The logarithm of a 2D Gaussian's mean square falls short of that of its variance by Euler's constant.
     return bias, solver @ ((squared + 1e-3).log() + 0.5772) / 2, squared.median(0).values.sqrt()
 
 
 def _random_render(
-    renderer: Renderer, texture: Float[Tensor, "1 3 H W"], generator: torch.Generator
+    renderer: Renderer, texture: Float[Tensor, "1 3 H W"], mood: dict[str, float], generator: torch.Generator
 ) -> tuple[Image.Image, Float[Tensor, "D 2"]]:
     model, size = renderer.model, 320
 
@@ -125,7 +128,7 @@ def _random_render(
     def uniform(*shape: int) -> Tensor:
         return torch.rand(shape, generator=generator)
 
-    expression = _expression(model, _EXPRESSIONS[int(uniform() * len(_EXPRESSIONS))]) * (0.4 + 0.6 * uniform())
+    expression = _expression(model, mood) * (0.4 + 0.6 * uniform())
     vertices = model.vertices(0.8 * normal(1, len(model.identity_basis)), expression)
     angles = (normal(1, 3) * torch.tensor([42.0, 11, 5])).clamp(-90, 90).deg2rad()
     camera = _camera(angles, 1100 * math.exp(0.3 * normal()), size)
@@ -133,7 +136,11 @@ def _random_render(
     light = torch.lerp(renderer.light.neutral[None], 1.3 * key, 0.7 * uniform())
     drawn = renderer.draw(vertices, texture, camera, light, (size, size))
     ground = functional.interpolate(uniform(1, 1, 1, 1) + 0.12 * normal(1, 3, 5, 5), (size, size), mode="bicubic")
-    image = functional.avg_pool2d(drawn.image + ground * (1 - drawn.alpha), 3, 1, 1)
+    # In a photo the chin shades the neck, which is how the network finds the jaw.
+    neck = drawn.fragments.as_image(drawn.fragments.interpolate(model.region("neck")[None, :, None], model.triangles))
+    image = functional.avg_pool2d(
+        drawn.image * (1 - neck * (0.1 + 0.3 * uniform())) + ground * (1 - drawn.alpha), 3, 1, 1
+    )
     return to_picture(image[0] + 0.01 * normal(size, size)), camera.project(
         model.detector_points.on(vertices, model.triangles)
     )[0]

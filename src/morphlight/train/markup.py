@@ -13,7 +13,8 @@ _LANDMARKS: dict[int, tuple[float, ...]] = {
     8: (0, 618, 147), 9: (18, 619, 141), 10: (33, 626, 127), 11: (45, 636, 110), 12: (54, 650, 95),
     13: (61, 667, 85), 14: (65, 685, 79), 15: (69, 703, 76), 16: (72, 722, 75),
     22: (11, 744), 23: (22, 747.5), 24: (33, 749), 25: (44, 747.5), 26: (53, 741.5),
-    27: (0, 729), 28: (0, 717), 29: (0, 705), 30: (0, 693), 33: (0, 682.5, 160), 34: (6.5, 683, 158), 35: (13, 684.5, 155),
+    27: (0, 729), 28: (0, 717), 29: (0, 705), 30: (0, 693),
+    33: (0, 682.5, 160), 34: (6.5, 683, 158), 35: (13, 684.5, 155),
     42: (17.2, 726.8), 43: (26.5, 733.1), 44: (35.5, 733.6), 45: (44.4, 728.7), 46: (36, 723.9), 47: (26.5, 723.8),
     51: (0, 668), 52: (7, 669.5), 53: (16.5, 666.3), 54: (24.7, 661), 55: (17, 654), 56: (8.5, 650.5), 57: (0, 650),
     62: (0, 661.6), 63: (8, 661.9), 64: (21, 661.3), 65: (8, 660.2), 66: (0, 659.9),
@@ -61,15 +62,16 @@ def regions(head: Head) -> dict[str, Float[np.ndarray, " V"]]:
         return np.exp(-(((abs(x) - centre[0]) / radii[0]) ** 2) - ((y - centre[1]) / radii[1]) ** 2)
 
     features = np.maximum.reduce([around(EYE_CENTRE, (22, 17)), around((0, 690), (24, 18)), around((0, 660), (32, 16))])
+    ears = read_mask("ears", head.base_uv) * skin
     hairless = np.interp(y, [755, 795], [1, 0.3])
     sampling = outer_face**2 * hairless * (0.3 + 0.7 * features) + eyes * (z > 134) + 0.3 * teeth * (z > 138)
     return {
         "face": np.maximum(outer_face, eyes | teeth | inner),
         "sampling": sampling,
-        "contour": 1.0 * (skin & (ahead > 0) & (y < 775)),
+        "contour": 1.0 * (head.within("skin", "neck") & (ahead > -25) & (y > 608) & (y < 775) & (ears < 0.05)),
         "skin": 1.0 * skin,
         "neck": 1.0 * head.within("neck"),
-        "ears": read_mask("ears", head.base_uv) * skin,
+        "ears": ears,
         "lips": read_mask("lips", head.base_uv) * skin,
         "eyes": 1.0 * eyes,
         "teeth": 1.0 * teeth,

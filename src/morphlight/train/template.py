@@ -17,6 +17,9 @@ from morphlight.train.makehuman import expression_targets, read_target
 # The head frame's origin, in the base mesh: amid the face, where scale and rotation barely trade off.
 _ORIGIN = torch.tensor([0.0, 700.0, 110.0])
 _LIP_GAP_SIGMA_MM = 0.03
+# MakeHuman's incisors end level with the lips; real ones reach below, which is why a smile shows them.
+_TEETH_DROP_MM = 3.0
+_JAW_CLOSING = 0.02
 
 
 def build_template(settings: TrainSettings) -> tuple[MorphableModel, Float[Tensor, " K"]]:
@@ -30,6 +33,7 @@ def build_template(settings: TrainSettings) -> tuple[MorphableModel, Float[Tenso
 
     mean, factors = identity.adult_population(head, face > 0.5, settings.shape_prior)
     mean = (mean + identity.mirrored(mean, mirror)) / 2 - _ORIGIN
+    mean[:, 1] -= _TEETH_DROP_MM * regions["teeth"]
     areas = triangle_areas(mean, triangles).repeat_interleave(3)
     areas = torch.zeros_like(face).index_add(0, triangles.flatten(), areas)
     factors = identity.without_similarity(factors, mean, areas * face)
@@ -41,6 +45,8 @@ def build_template(settings: TrainSettings) -> tuple[MorphableModel, Float[Tenso
     basis, symmetric, variances = identity.identity_modes(factors, mirror, importance, settings.identity_modes)
 
     expressions = {name: head.source @ read_target(path) for name, path in expression_targets().items()}
+    # The base mesh's lips are a hair apart, which would show the teeth of a closed mouth.
+    mean = mean - _JAW_CLOSING * torch.from_numpy(expressions["jawOpen"])
     corners = np.c_[head.triangles.ravel(), head.corner_uvs.reshape(-1, 2)]
     distinct, uv_triangles = np.unique(corners, axis=0, return_inverse=True)
     size = settings.texture_size
@@ -87,9 +93,11 @@ def _paint(model: MorphableModel, head: Head) -> Float[Tensor, "3 H W"]:
         (weights["face"] * (1.4 - from_brow), (0.3, 0.22, 0.18)),
         (in_eye, (0.78, 0.74, 0.72)),
         (in_eye * (6.5 - from_pupil), (0.22, 0.16, 0.12)),
-        (2 * weights["mouth_interior"], (0.22, 0.08, 0.08)),
-        (weights["tongue"], (0.36, 0.15, 0.15)),
-        (weights["teeth"], (0.8, 0.74, 0.66)),
+        (2 * weights["mouth_interior"], (0.17, 0.07, 0.07)),
+        (weights["tongue"], (0.3, 0.13, 0.13)),
+        (weights["teeth"], (0.76, 0.71, 0.64)),
+        # No light reaches the back teeth.
+        (weights["teeth"] * (x.abs() - 14) / 16, (0.2, 0.1, 0.09)),
     ]
     colour = torch.tensor([0.76, 0.58, 0.49])[:, None].expand(-1, len(x))
     for cover, paint in layers:

@@ -1,0 +1,48 @@
+"""A first light, from the face's brightness on a 4 by 4 grid about the nose tip (thesis section 4.3)."""
+
+import torch
+from jaxtyping import Float
+from torch import Tensor
+from torch.nn import functional
+
+from morphlight.costs.pixel import PixelCost
+from morphlight.model.morphable import Scene
+from morphlight.render.colour import luma, to_linear
+from morphlight.render.renderer import unit
+
+_AZIMUTHS, _ELEVATIONS = range(-90, 91, 15), range(-60, 61, 15)
+# The thesis tries 40% alone, and stretches the contrast to make up for it.
+_AMBIENT_SHARES = (0.03, 0.15, 0.4, 0.7)
+_GAMMA = 2.2
+
+
+def first_light(cost: PixelCost, scene: Scene, nose_tip: Float[Tensor, "B 2"]) -> Float[Tensor, "B L"]:
+    """Return the lamp, of a table of them, whose grid on this head is nearest to the photo's (eq. 4.1)."""
+    local = cost.surface(scene)
+    weights = cost.weights * torch.ones_like(local.position[:, 0])
+    weights = weights / weights.sum(1, keepdim=True).clamp(min=1e-9)
+    cells = _cells(local.pixels - nose_tip[..., None], weights)
+    photo = cost.colours(local)[1]
+
+    table = torch.cartesian_prod(*(weights.new_tensor(values) for values in (_AZIMUTHS, _ELEVATIONS, _AMBIENT_SHARES)))
+    azimuth, elevation, ambient = table[:, 0].deg2rad(), table[:, 1].deg2rad(), table[:, 2:]
+    directions = torch.stack([azimuth.sin() * elevation.cos(), -elevation.sin(), -azimuth.cos() * elevation.cos()], 1)
+    shading = ambient + (1 - ambient) * (directions @ unit(local.normal)).clamp(min=0)
+    drawn = shading * luma(to_linear(local.albedo)).clamp(min=1e-4)[:, None]
+
+    def grid(brightness: Float[Tensor, "B T N"]) -> Float[Tensor, "B T 16"]:
+        return brightness @ cells / (brightness @ weights[..., None]).clamp(min=1e-6)
+
+    best = (grid(drawn ** (1 / _GAMMA)) - grid(luma(photo)[:, None])).square().sum(2).argmin(1)
+    chosen = drawn[torch.arange(len(best), device=best.device), best]
+    gain = ((luma(to_linear(photo)) * weights).sum(1) / (chosen * weights).sum(1).clamp(min=1e-6)).clamp(0.01, 10)
+    return cost.renderer.light.from_lamp(directions[best], gain * (1 - ambient[best, 0]), gain * ambient[best, 0])
+
+
+def _cells(offsets: Float[Tensor, "B 2 N"], weights: Float[Tensor, "B N"]) -> Float[Tensor, "B N 16"]:
+    """Return the matrix that averages samples by cell. Two equal cells span each side, out to the last skin seen."""
+    seen = offsets * (weights > 0)[:, None]
+    low, high = seen.amin(2, keepdim=True), seen.amax(2, keepdim=True)
+    place = (offsets > low / 2).long() + (offsets > 0) + (offsets > high / 2)
+    members = functional.one_hot(place[:, 0] * 4 + place[:, 1], 16) * weights[..., None]
+    return members / members.sum(1, keepdim=True).clamp(min=1e-3)
