@@ -1,6 +1,6 @@
 """A fitted face."""
 
-import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -9,15 +9,31 @@ from typing import Literal, NamedTuple
 import numpy as np
 import torch
 from jaxtyping import Float
+from PIL import Image
 from torch import Tensor
 
+from morphlight.fit.closeup import Closeup
 from morphlight.fit.quality import Quality
-from morphlight.fit.target import WINDOW_MM, Targets
+from morphlight.fit.target import Targets
+from morphlight.fit.unwrap import observe
 from morphlight.geometry.camera import Camera
-from morphlight.geometry.rotations import angles_from_rotation, rotation_from_angles
+from morphlight.geometry.rotations import angles_from_rotation
+from morphlight.io.images import ImageLike, as_picture
 from morphlight.io.meshes import Mesh
 from morphlight.model.morphable import Scene
+from morphlight.render.phong import Phong
 from morphlight.render.renderer import Renderer
+from morphlight.settings.views import LARGEST_SIZE
+from morphlight.views.atlas import atlas_of
+from morphlight.views.drawing import Subject, ground_colour, on_ground
+from morphlight.views.pasting import paste
+from morphlight.views.skin import Skin, complete_skin, model_albedo
+from morphlight.views.staging import Expression, Lighting, centred, expression_weights, lamp_parameters, pivot, turned
+
+_FRAME_MM = 290.0
+_TEXTURE_SIZES = (256, 512, 1024, 2048)
+_LARGEST_CLOSEUP = 4096
+_CLAY = 0.8
 
 
 class Pose(NamedTuple):
@@ -40,6 +56,7 @@ class Face:
     scene: Scene = field(repr=False)
     renderer: Renderer = field(repr=False)
     target: Targets = field(repr=False)
+    closeup: Closeup | None = field(default=None, repr=False)
 
     @property
     def pose(self) -> Pose:
@@ -123,18 +140,95 @@ class Face:
         """Write the coloured head as .obj, .ply or .glb."""
         self.mesh().save(path)
 
+    def with_photo(self, photo: ImageLike) -> "Face":
+        """Return this face with more of a very large photo's detail than a fit keeps."""
+        return replace(self, closeup=Closeup.cut(self._own(photo), self.target, _LARGEST_CLOSEUP))
+
+    def texture(self, size: int = 512) -> Float[Tensor, "3 size size"]:
+        """Return the skin in the model's UV atlas, as sRGB albedo: the photo with its light divided out.
+
+        What the photo hides comes from the other side of the face, or else from the model.
+        """
+        return self._skin("photo", _checked_size(size, least=32)).texture.clone()
+
+    @torch.autocast("cpu", enabled=False)
     def render(
-        self, *, yaw: float | None = None, pitch: float | None = None, roll: float | None = None, size: int = 512
-    ) -> Float[Tensor, "3 size size"]:
-        """Draw the head under its fitted light, on black. Angles that are left out keep their fitted values."""
-        angles = [
-            math.radians(old if new is None else new) for new, old in zip((yaw, pitch, roll), self.pose, strict=True)
-        ]
-        distance = self.scene.camera.translation.norm(dim=1)
-        camera = Camera(
-            rotation_from_angles(torch.tensor([angles])),
-            distance[:, None] * torch.tensor([0.0, 0, 1]),
-            distance * size / (1.3 * WINDOW_MM),
-            torch.full((1, 2), (size - 1) / 2),
-        )
-        return self.renderer(replace(self.scene, camera=camera), (size, size)).image[0].clamp(0, 1)
+        self,
+        *,
+        yaw: float | None = None,
+        pitch: float | None = None,
+        roll: float | None = None,
+        light: Lighting = "fitted",
+        ambient: float = 0.25,
+        expression: Expression = "fitted",
+        surface: Literal["photo", "model", "shape"] = "photo",
+        size: int = 512,
+        background: str | Sequence[float] = "black",
+        into: ImageLike | None = None,
+    ) -> Float[Tensor, "channels H W"]:
+        """Draw the head as sRGB from 0 to 1. Whatever is left out stays as it was fitted.
+
+        Angles are in degrees from the line of sight. `light` is a name, such as "neutral" or "left", or a lamp's
+        azimuth and elevation; `ambient` is the share of light that doesn't come from that lamp. `expression` is a
+        name, or weights such as ``{"jawOpen": 0.5}``. `surface` is the photo's skin, the model's, or grey.
+        The picture is a square of `size` on `background`, which is a colour or "transparent"; or, if `into` is the
+        photo that was fitted, it is that photo with this face changed.
+        """
+        model, ground, size = self.renderer.model, ground_colour(background), _checked_size(size)
+        vertices = model.vertices(self.scene.identity, expression_weights(model, self.scene.expression, expression))
+        about = pivot(model)
+        camera = turned(self.scene.camera, about, (yaw, pitch, roll))
+        if surface not in ("photo", "model", "shape"):
+            raise ValueError(f"There is no surface {surface!r}. Use photo, model or shape.")
+        # A finer texture than both the photo and the new picture would only take longer.
+        across = float(self.scene.camera.pixels_per_mm) * _FRAME_MM
+        across = min(across, size) if into is None else across
+        texture_size = next((side for side in _TEXTURE_SIZES if side >= across), _TEXTURE_SIZES[-1])
+        if surface == "shape":
+            skin, light = Skin(torch.full((3, 1, 1), _CLAY)), "studio" if light == "fitted" else light
+        else:
+            skin = self._skin("hair" if surface == "photo" and into is not None else surface, texture_size)
+        grey = bool(self.target.grey[0])
+        if light == "fitted":
+            subject = Subject(self.renderer, vertices, skin.as_fitted, self.scene.light, grey)
+        else:
+            lamp = Phong()
+            parameters = lamp_parameters(lamp, light, ambient)
+            subject = Subject(Renderer(model, lamp, "builtin"), vertices, skin.texture, parameters, grey)
+        if into is None:
+            return on_ground(subject.draw(centred(camera, about, _FRAME_MM, size), (size, size)), ground)
+        pasted = paste(self._own(into), subject, camera, self.vertices, self.scene.camera)
+        return torch.from_numpy(np.array(pasted)).permute(2, 0, 1) / 255
+
+    @cached_property
+    def _last_skin(self) -> dict[tuple[str, int], Skin]:
+        return {}
+
+    @torch.autocast("cpu", enabled=False)
+    def _skin(self, kind: str, size: int) -> Skin:
+        # The latest one is kept, since an animation asks for it with every frame.
+        if (skin := self._last_skin.get((kind, size))) is None:
+            model = self.renderer.model
+            atlas = atlas_of(model, size)
+            modelled = model_albedo(model.texture(self.scene.albedo)[0], atlas, bool(self.target.grey[0]))
+            if kind == "model":
+                skin = Skin.of(modelled, atlas)
+            else:
+                skin = complete_skin(observe(self, atlas.texels, atlas.texel_mm), modelled, atlas, kind == "hair")
+            self._last_skin.clear()
+            self._last_skin[kind, size] = skin
+        return skin
+
+    def _own(self, photo: ImageLike) -> Image.Image:
+        picture = as_picture(photo)
+        if picture.size != self.image_size:
+            raise ValueError(
+                f"This is not the photo that was fitted: its size is {picture.size}, not {self.image_size}."
+            )
+        return picture
+
+
+def _checked_size(size: int, least: int = 1) -> int:
+    if not (isinstance(size, int | np.integer) and least <= size <= LARGEST_SIZE):
+        raise ValueError(f"`size` must be a whole number of pixels from {least} to {LARGEST_SIZE}, not {size!r}.")
+    return int(size)

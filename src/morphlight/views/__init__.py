@@ -1,0 +1,1 @@
+"""New pictures of a fitted head: its skin from the photo, in any pose, expression and light."""
