@@ -33,6 +33,7 @@ class Panels:
 def panels(face: Face) -> Panels:
     """Draw a fit."""
     model, scene, photo = face.renderer.model, face.scene, face.target.image[0]
+    photo = torch.where(face.target.usable[0], photo, _GROUND)
     drawn = face.renderer.draw(
         face.vertices, model.texture(scene.albedo), face.window_camera, scene.light, face.target.size
     )

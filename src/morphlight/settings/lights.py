@@ -21,6 +21,7 @@ class PhongSettings:
     model: Literal["phong"]
     lamps: Annotated[int, Field(ge=1, le=3)]
     shadows: bool
+    contrast_sigma: _Positive
     shininess: Annotated[float, Field(ge=2, le=1000)]
     exposure_sigma: _Positive
     colour_sigma: _Positive
