@@ -3,6 +3,7 @@ defaults:
   - light: sh
   - costs: default
   - solver: lm
+  - start: default
   - preset: default
   - _self_
 

@@ -2,41 +2,31 @@
 
 from collections.abc import Collection, Hashable, Iterable, Iterator, Sequence
 from copy import deepcopy
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import torch
-from jaxtyping import Bool, Float
 from numpy.typing import ArrayLike
 from PIL import Image
-from torch import Tensor
 
 from morphlight.fit.face import Face
-from morphlight.fit.hints import checked_landmarks, checked_mask
+from morphlight.fit.hints import Landmarks, checked_landmarks, checked_mask
 from morphlight.fit.quality import Inspector
+from morphlight.fit.search import PoseSearch
 from morphlight.fit.stages import Batch, StageRunner, StepCallback
-from morphlight.fit.start import Sighting, first_camera, sighting_from_detection, sighting_from_landmarks
-from morphlight.fit.target import Targets, cut_target
+from morphlight.fit.start import Sighting, sighting_from_detection, three_points_of
+from morphlight.fit.starter import Start, Starter
+from morphlight.fit.target import Targets
 from morphlight.io.images import ImageLike, as_picture
 from morphlight.locate import FaceLocator
 from morphlight.model.file import load_model
-from morphlight.model.morphable import MorphableModel, Scene
+from morphlight.model.morphable import MorphableModel
 from morphlight.render.lights import make_light
 from morphlight.render.rasterise import pytorch3d_problem
 from morphlight.render.renderer import Renderer
 from morphlight.settings.compose import SettingsError, compose, keyword_overrides
 from morphlight.settings.schema import Block, Settings
-
-
-@dataclass(frozen=True)
-class Start:
-    """One face, found and cut out, ready to be fitted in any batch."""
-
-    target: Targets
-    parameters: Float[Tensor, "1 P"]
-    frozen: Bool[Tensor, "1 P"]
-    image_size: tuple[int, int]
 
 
 class Fitter:
@@ -71,12 +61,14 @@ class Fitter:
         self.runner = StageRunner(Renderer(working.model, working.light, settings.renderer), settings)
         self.locator = FaceLocator(settings.min_face_size)
         self._inspector = Inspector(self.runner.terms)
+        on_cpu = self.device.type == "cpu" and settings.renderer != "pytorch3d"
+        self._search = PoseSearch(self.runner if on_cpu else StageRunner(self.renderer, settings))
 
     def fit(
         self,
         image: ImageLike,
         *,
-        landmarks: ArrayLike | None = None,
+        landmarks: Landmarks | None = None,
         box: ArrayLike | None = None,
         mask: ImageLike | None = None,
         init: Face | None = None,
@@ -84,9 +76,10 @@ class Fitter:
     ) -> list[Face]:
         """Fit the faces in a photo, largest first. The list is empty if there is none.
 
-        `landmarks` (68 rows, NaN where unknown) or a `box` (left, top, right, bottom) pick one face. Pixels where
-        `mask` is zero are ignored. `init` is a fit to start from, and `freeze` names the blocks that keep their
-        starting values: light, pose, expression, identity or albedo.
+        `landmarks` or a `box` (left, top, right, bottom) pick one face. Landmarks are 68 rows with NaN where unknown,
+        or named points such as ``{"nose_tip": (x, y)}``; three are enough, and no detector runs. Pixels where `mask`
+        is zero are ignored. `init` is a fit to start from, and `freeze` names the blocks that keep their starting
+        values: light, pose, expression, identity or albedo.
         """
         return self.solve(self.find(image, landmarks=landmarks, box=box, mask=mask, init=init, freeze=freeze))
 
@@ -110,12 +103,13 @@ class Fitter:
         if failure:
             raise failure[0]
 
+    @torch.inference_mode(False)
     @torch.autocast("cpu", enabled=False)
     def find(
         self,
         image: ImageLike,
         *,
-        landmarks: ArrayLike | None = None,
+        landmarks: Landmarks | None = None,
         box: ArrayLike | None = None,
         mask: ImageLike | None = None,
         init: Face | None = None,
@@ -128,25 +122,13 @@ class Fitter:
             if block not in layout.slices:
                 raise ValueError(f"Cannot freeze {block!r}: the blocks are {', '.join(layout.slices)}.")
             frozen[:, layout.slices[block]] = True
-        if not isinstance(init, Face | None):
-            raise TypeError(f"`init` must be one Face, such as `faces[0]`, not a {type(init).__name__}.")
-        if init is not None and init.renderer.model.info != self.model.info:
-            raise ValueError("`init` was fitted with another model, whose coefficients mean something else.")
+        if init is not None:
+            self._check_init(init)
         usable = None if mask is None else checked_mask(mask, picture.size)
-
-        starts = []
-        for sighting in self._sightings(picture, landmarks, box, init):
-            camera = first_camera(sighting.view, picture.size, self.settings.costs.prior.distance_mm)
-            zeros = [torch.zeros(1, layout.sizes[block]) for block in ("identity", "expression", "albedo")]
-            scene = (
-                init.scene if init else Scene(zeros[0], zeros[1], zeros[2], camera, self.renderer.light.neutral[None])
-            )
-            if init is not None and frozen[0, layout.log_distance]:
-                camera = init.scene.camera
-            target = cut_target(picture, sighting, camera, self.settings.preset.crop_size, usable)
-            parameters = layout.pack(replace(scene, camera=camera.resampled(target.corner, target.zoom)))
-            starts.append(Start(target, parameters, frozen, picture.size))
-        return starts
+        starter = Starter(self._search, picture, usable, init.scene if init else None, frozen)
+        if landmarks is not None:
+            return [starter.from_landmarks(checked_landmarks(landmarks, picture.size, self.settings.start.few_points))]
+        return [starter.from_sighting(sighting) for sighting in self._sightings(picture, box, init)]
 
     def solve(
         self, starts: Sequence[Start], person: Sequence[int] | None = None, callback: StepCallback | None = None
@@ -161,6 +143,9 @@ class Fitter:
             ]
         with torch.inference_mode(False), torch.autocast(self.device.type, enabled=False):
             batch = self.runner.run(self.batch(starts, person), callback)
+            if self.settings.start.equalise_background or self.settings.start.stretch_contrast:
+                batch = replace(batch, targets=Targets.join([start.target for start in starts]).to(batch.parameters))
+                batch = self.runner.run_stage("restore", self.settings.start.restore, batch, callback)
             layout, qualities = self.runner.layout, []
             for chunk in self.runner.chunks(batch):
                 targets = batch.targets[chunk]
@@ -173,7 +158,11 @@ class Fitter:
             scene = replace(scene, camera=start.target.picture_camera(scene.camera))
             message = quality.complaint(self.settings.quality)
             status: Any = "poor_fit" if message else "ok"
-            faces.append(Face(status, message, start.image_size, steps, quality, scene, self.renderer, start.target))
+            faces.append(
+                Face(
+                    status, message, start.image_size, steps, quality, scene, self.renderer, start.target, start.closeup
+                )
+            )
         return faces
 
     def solve_many(
@@ -208,24 +197,34 @@ class Fitter:
         """Gather starts on the device."""
         parameters = torch.cat([start.parameters for start in starts]).to(self.device)
         return Batch(
-            Targets.join([start.target for start in starts]).to(parameters),
+            Targets.join([start.prepared for start in starts]).to(parameters),
             parameters,
             torch.cat([start.frozen for start in starts]).to(self.device),
             torch.zeros(len(starts), dtype=torch.long, device=self.device),
             None if person is None else torch.tensor(person, device=self.device),
+            placed=torch.tensor([[start.placed] for start in starts], device=self.device),
+            lit=torch.tensor([[start.lit] for start in starts], device=self.device),
         )
 
-    def _sightings(
-        self, picture: Image.Image, landmarks: ArrayLike | None, box: ArrayLike | None, init: Face | None
-    ) -> list[Sighting]:
-        if landmarks is not None:
-            sigma = torch.full((68,), self.settings.costs.landmark.given_sigma_mm)
-            return [sighting_from_landmarks(self.model, checked_landmarks(landmarks, picture.size), sigma)]
+    def _check_init(self, init: Face) -> None:
+        if not isinstance(init, Face):
+            raise TypeError(f"`init` must be one Face, such as `faces[0]`, not a {type(init).__name__}.")
+        if init.renderer.model.info != self.model.info:
+            raise ValueError("`init` was fitted with another model, whose coefficients mean something else.")
+        theirs, ours = init.renderer.light, self.renderer.light
+        if type(theirs) is not type(ours) or len(theirs.neutral) != len(ours.neutral):
+            raise ValueError(
+                "`init` was fitted with another light model or number of lamps. Use the same `light` settings for both."
+            )
+
+    def _sightings(self, picture: Image.Image, box: ArrayLike | None, init: Face | None) -> list[Sighting]:
         if box is not None:
             detections = [self.locator.locate_in_box(picture, box)]
         else:
             detections = list(self.locator.locate(picture, None if init else self.settings.max_faces))
         sightings = [sighting_from_detection(self.model, found) for found in detections if found is not None]
+        if self.settings.start.three_points:
+            sightings = [three_points_of(self.model, each, self.settings.start.point_sigma_mm) for each in sightings]
         if init is None:
             return sightings
         # An earlier fit is of one person: the face nearest to where it was.

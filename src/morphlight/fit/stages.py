@@ -28,13 +28,18 @@ StepCallback = Callable[[str, Progress], None]
 
 @dataclass(frozen=True)
 class Batch:
-    """Faces being fitted. Those with the same `person` number, which is below the batch's size, share an identity."""
+    """Faces being fitted. Those with the same `person` number, which is below the batch's size, share an identity.
+
+    Stages on landmarks alone leave the `placed` faces as they are, and the search for a light leaves the `lit` ones.
+    """
 
     targets: Targets
     parameters: Float[Tensor, "B P"]
     frozen: Bool[Tensor, "B P"]
     steps: Int[Tensor, " B"]
     person: Int[Tensor, " B"] | None = None
+    placed: Bool[Tensor, "B 1"] | bool = False
+    lit: Bool[Tensor, "B 1"] | bool = False
 
 
 class StageRunner:
@@ -65,10 +70,11 @@ class StageRunner:
         if not (stage.steps and any(free.values())):
             return batch
         if stage.search_light and stage.samples and free["light"] and self.settings.costs.pixel.weight:
-            batch = self._with_first_light(stage, batch)
+            batch = self.with_first_light(stage, batch)
         objectives = self.objectives(stage, batch)
         columns = objectives[0].columns
-        lower, upper = self.bounds(batch)
+        held = batch.frozen | batch.placed if stage.costs == ("landmark",) else batch.frozen
+        lower, upper = self.bounds(replace(batch, frozen=held))
 
         def completed(progress: Progress) -> Progress:
             return replace(progress, parameters=batch.parameters.index_copy(1, columns, progress.parameters))
@@ -101,12 +107,13 @@ class StageRunner:
             )
         return objectives
 
-    def _with_first_light(self, stage: Stage, batch: Batch) -> Batch:
+    def with_first_light(self, stage: Stage, batch: Batch) -> Batch:
+        """Pick each face's lamp from a table, unless its light is given."""
         parameters = batch.parameters.clone()
         for chunk in self.chunks(batch):
             scene = self.layout.scene(batch.parameters[chunk], batch.targets.centre[chunk])
             parameters[chunk, self.layout.slices["light"]] = self.terms.first_light(stage, scene, batch.targets[chunk])
-        return replace(batch, parameters=torch.where(batch.frozen, batch.parameters, parameters))
+        return replace(batch, parameters=torch.where(batch.frozen | batch.lit, batch.parameters, parameters))
 
     def chunks(self, batch: Batch) -> list[slice]:
         """Cut a batch into the pieces that are worked on at once."""

@@ -1,24 +1,23 @@
 """A first pose, from the landmark network's 3D points or from a few 2D landmarks."""
 
-import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from jaxtyping import Float
 from torch import Tensor
 
 from morphlight.fit.calibration import NetworkView, corrected
+from morphlight.fit.pose_table import PoseTable, look_up_poses
 from morphlight.geometry.camera import Camera
-from morphlight.geometry.rotations import rotation_from_angles, rotation_towards
+from morphlight.geometry.rotations import rotation_towards
 from morphlight.locate import Detection
 from morphlight.model.morphable import MorphableModel
 
 # The landmarks nearest to the detector's eyes, nose tip, mouth and ears, and how far off each may be.
 _KEYPOINT_LANDMARKS = [37, 44, 30, 62, 0, 16]
 _KEYPOINT_SIGMA_MM = [5.0, 5.0, 7.0, 6.0, 25.0, 25.0]
-# The thesis's range of poses, widened to full profiles.
-_YAW_LIMIT, _PITCH_LIMIT, _GRID_STEP = 90, 44, 2
-_YAW_SIGMA, _PITCH_SIGMA = math.radians(40), math.radians(12)
+# The thesis's points: the outer corners of the eyes, or those of the nearer eye beyond this yaw, and the nose tip.
+_BOTH_EYES, _RIGHT_EYE, _LEFT_EYE, _ONE_EYE_YAW = [36, 45, 30], [36, 39, 30], [45, 42, 30], 40
 # A lens is seldom wider than this: its focal length over the picture's longer side.
 WIDEST_LENS = 0.6
 
@@ -32,6 +31,11 @@ class Sighting:
     detector_sigma: Float[Tensor, " D"]
     landmarks: Float[Tensor, "68 2"]
     landmark_sigma: Float[Tensor, " 68"]
+
+    def at_scale(self, pixels_per_mm: Float[Tensor, " 1"]) -> "Sighting":
+        """Take the face to be of another size. The landmarks' errors stay the same in millimetres."""
+        sigma = self.landmark_sigma * pixels_per_mm / self.view.pixels_per_mm
+        return replace(self, view=replace(self.view, pixels_per_mm=pixels_per_mm), landmark_sigma=sigma)
 
 
 def sighting_from_detection(model: MorphableModel, detection: Detection) -> Sighting:
@@ -51,37 +55,34 @@ def sighting_from_landmarks(
     model: MorphableModel, landmarks: Float[Tensor, "68 2"], sigma_mm: Float[Tensor, " 68"]
 ) -> Sighting:
     """Use any three or more of the 68 landmarks."""
-    seen = landmarks.isfinite().all(1)
-    points = model.landmarks.interpolate(model.mean_shape, model.triangles)
-    view = look_up_pose(points[seen], landmarks[seen], sigma_mm[seen])
+    view = poses_of(model, landmarks, sigma_mm).view(0)
     unseen = torch.full((len(model.detector_index), 2), torch.nan)
     return Sighting(view, unseen, torch.ones(len(unseen)), landmarks, sigma_mm * view.pixels_per_mm)
 
 
-def look_up_pose(
-    points: Float[Tensor, "N 3"], pixels: Float[Tensor, "N 2"], sigma_mm: Float[Tensor, " N"]
-) -> NetworkView:
-    """Try a table of yaws and pitches (thesis section 3.2), each with its best roll, scale and place."""
-    yaws, pitches = (torch.arange(-limit, limit + 1.0, _GRID_STEP) for limit in (_YAW_LIMIT, _PITCH_LIMIT))
-    angles = torch.cartesian_prod(yaws, pitches, torch.zeros(1)).deg2rad()
-    rotations = rotation_from_angles(angles)
-    # As complex numbers, a 2D similarity is one product and one sum.
-    projected = torch.view_as_complex((points @ rotations.mT)[..., :2].contiguous())
-    seen = torch.view_as_complex(pixels.contiguous())
-    weights = sigma_mm**-2
-    projected_mean, seen_mean = (
-        (values * weights).sum(-1, keepdim=True) / weights.sum() for values in (projected, seen)
+def three_points_of(model: MorphableModel, sighting: Sighting, sigma_mm: float) -> Sighting:
+    """Keep only the thesis's three points (section 3.1) of the landmark network's. The detector's six all stay."""
+    if not sighting.detector_points.isfinite().any():
+        return sighting
+    marked, detected = (
+        points.interpolate(model.mean_shape, model.triangles) for points in (model.landmarks, model.detector_points)
     )
-    source, target = projected - projected_mean, seen - seen_mean
-    factor = (weights * source.conj() * target).sum(1) / (weights * source.abs() ** 2).sum(1)
-    misfit = (weights * (source - target / factor[:, None]).abs() ** 2).sum(1)
-    best = (
-        (misfit + (angles[:, 0] / _YAW_SIGMA) ** 2 + (angles[:, 1] / _PITCH_SIGMA) ** 2).nan_to_num(torch.inf).argmin()
-    )
-    cos, sin = torch.view_as_real(factor[best].sgn()).tolist()
-    roll = torch.tensor([[cos, -sin, 0], [sin, cos, 0], [0, 0, 1]])
-    origin = torch.view_as_real(seen_mean - factor[best] * projected_mean[best])
-    return NetworkView((roll @ rotations[best])[None], factor[best].abs()[None], origin)
+    view = sighting.view
+    yaw = float(view.rotation[0, 2, 0].clamp(-1, 1).asin().rad2deg())
+    chosen = _BOTH_EYES if abs(yaw) <= _ONE_EYE_YAW else _RIGHT_EYE if yaw > 0 else _LEFT_EYE
+    # The network has no point exactly at a landmark, so its nearest one is moved by the gap on the mean head.
+    nearest = torch.cdist(marked[chosen], detected).argmin(1)
+    gaps = (marked[chosen] - detected[nearest]) @ view.rotation[0, :2].T * view.pixels_per_mm
+    landmarks = torch.full((68, 2), torch.nan)
+    landmarks[chosen] = sighting.detector_points[nearest] + gaps
+    return sighting_from_landmarks(model, landmarks, torch.full((68,), sigma_mm))
+
+
+def poses_of(model: MorphableModel, landmarks: Float[Tensor, "68 2"], sigma_mm: Float[Tensor, " 68"]) -> PoseTable:
+    """Rank the poses of the mean head by the landmarks that are known."""
+    seen = landmarks.isfinite().all(1)
+    points = model.landmarks.interpolate(model.mean_shape, model.triangles)
+    return look_up_poses(points[seen], landmarks[seen], sigma_mm[seen])
 
 
 def first_camera(view: NetworkView, image_size: tuple[int, int], distance_mm: float) -> Camera:

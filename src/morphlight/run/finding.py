@@ -8,7 +8,9 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import ArrayLike
 
-from morphlight.fit.fitter import Fitter, Start
+from morphlight.fit.fitter import Fitter
+from morphlight.fit.hints import Landmarks, landmark_rows
+from morphlight.fit.starter import Start
 from morphlight.io.images import UnreadableImage
 from morphlight.run.photos import decode, read_hashed
 from morphlight.run.records import Record, error_fields
@@ -20,16 +22,17 @@ _NO_FACE = "No face was found. If there is a small one, set min_face_size to its
 class Hints:
     """What is known about one photo's face, as `Fitter.find` takes it."""
 
-    landmarks: ArrayLike | None = None
+    landmarks: Landmarks | None = None
     box: ArrayLike | None = None
     mask: np.ndarray | None = None
 
     @property
     def digest(self) -> str | None:
         """A hash by which a resumed run sees that the hints have changed; None if there are none."""
+        values = vars(self) | {"landmarks": None if self.landmarks is None else landmark_rows(self.landmarks)}
         given = [
             name.encode() + np.asarray(value, np.float32).tobytes()
-            for name, value in vars(self).items()
+            for name, value in values.items()
             if value is not None
         ]
         return hashlib.sha256(b"".join(given)).hexdigest() if given else None

@@ -6,8 +6,9 @@ from contextlib import suppress
 from pathlib import Path
 
 from morphlight.fit.face import Face
-from morphlight.fit.fitter import Fitter, Start
+from morphlight.fit.fitter import Fitter
 from morphlight.fit.stages import StepCallback
+from morphlight.fit.starter import Start
 from morphlight.run.finding import Found
 from morphlight.settings.schema import Settings
 

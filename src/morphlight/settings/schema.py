@@ -12,6 +12,7 @@ Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 NonNegative = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 Count = Annotated[int, Field(ge=0)]
 PositiveCount = Annotated[int, Field(ge=1)]
+CropSize = Annotated[int, Field(ge=32, le=2048)]
 
 # Nested dataclasses inherit this, so a mistyped key is refused at any depth.
 _strict = with_config(ConfigDict(extra="forbid"))
@@ -94,8 +95,27 @@ class Stage:
 
 @dataclass(frozen=True)
 class Preset:
-    crop_size: Annotated[int, Field(ge=32, le=2048)]
+    crop_size: CropSize
     stages: dict[str, Stage]
+
+
+@dataclass(frozen=True)
+class StartSettings:
+    three_points: bool
+    few_points: Count
+    point_sigma_mm: Positive
+    poses: PositiveCount
+    pose_spacing: Positive
+    pose_margin: NonNegative
+    crop_size: CropSize
+    stages: dict[str, Stage]
+    keep: dict[str, PositiveCount]
+    correlation_worth: NonNegative
+    equalise_background: bool
+    stretch_contrast: bool
+    edge_steps: Count
+    edge_step_size: Positive
+    restore: Stage
 
 
 @dataclass(frozen=True)
@@ -121,6 +141,7 @@ class Settings:
     light: LightSettings
     costs: CostSettings
     solver: SolverSettings
+    start: StartSettings
     preset: Preset
     quality: QualitySettings
     output: OutputSettings

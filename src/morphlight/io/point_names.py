@@ -1,0 +1,81 @@
+"""The names of landmarks. Left and right are the person's own: their left eye is on the right of an upright photo."""
+
+import re
+from collections.abc import Mapping
+from difflib import get_close_matches
+from typing import Any
+
+import numpy as np
+from jaxtyping import Float
+
+from morphlight.io.points import PointsError
+
+LANDMARK_NAMES = {
+    "right_eye_outer": 36,
+    "right_eye_inner": 39,
+    "left_eye_inner": 42,
+    "left_eye_outer": 45,
+    "nose_tip": 30,
+    "nose_bridge": 27,
+    "nose_base": 33,
+    "right_mouth_corner": 48,
+    "left_mouth_corner": 54,
+    "upper_lip": 51,
+    "lower_lip": 57,
+    "chin": 8,
+}
+# Each landmark's twin on the other side of the face.
+MIRRORED = [
+    *range(16, -1, -1), *range(26, 16, -1), 27, 28, 29, 30, 35, 34, 33, 32, 31, 45, 44, 43, 42, 47, 46,
+    39, 38, 37, 36, 41, 40, 54, 53, 52, 51, 50, 49, 48, 59, 58, 57, 56, 55, 64, 63, 62, 61, 60, 67, 66, 65,
+]  # fmt: skip
+_SYNONYMS = {"outside": "outer", "inside": "inner"}
+_FILLERS = {"corner", "of", "the"}
+
+
+def landmark_index(name: str) -> int | None:
+    """Return a name's place among the 68, whatever its case, its separators and the order of its words."""
+    return _BY_WORDS.get(_words(name))
+
+
+def landmark_name(index: int) -> str:
+    """Return a landmark's name, or its row if it has none."""
+    return next((name for name, known in LANDMARK_NAMES.items() if known == index), f"row {index}")
+
+
+def landmarks_from_names(points: Mapping[str, Any]) -> Float[np.ndarray, "68 2"]:
+    """Lay out named points, each (x, y), {"x": x, "y": y} or None, as 68 rows with NaN for the rest."""
+    landmarks = np.full((68, 2), np.nan)
+    for name, point in points.items():
+        index = landmark_index(str(name))
+        if index is None:
+            close = get_close_matches(str(name).lower(), LANDMARK_NAMES, 1)
+            raise PointsError(
+                f"No point is called {name!r}. "
+                + (f"Is it {close[0]}? " if close else "")
+                + f"The names, with the person's own left and right, are {', '.join(LANDMARK_NAMES)}."
+            )
+        if np.isfinite(landmarks[index]).all():
+            raise PointsError(f"{landmark_name(index)} is given twice. Keep one.")
+        if point is not None:
+            landmarks[index] = _coordinates(name, point)
+    return landmarks
+
+
+def _coordinates(name: str, point: Any) -> tuple[float, float]:
+    try:
+        if isinstance(point, Mapping):
+            lowered = {str(key).lower(): value for key, value in point.items()}
+            point = lowered["x"], lowered["y"]
+        x, y = [point] if isinstance(point, str) else point
+        return float(x), float(y)
+    except (KeyError, TypeError, ValueError):
+        raise PointsError(f"{name} must be two numbers, x and y, not {point!r}.") from None
+
+
+def _words(name: str) -> str:
+    words = re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
+    return " ".join(sorted(_SYNONYMS.get(word, word) for word in words if word not in _FILLERS))
+
+
+_BY_WORDS = {_words(name): index for name, index in LANDMARK_NAMES.items()}
