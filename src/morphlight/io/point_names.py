@@ -29,6 +29,10 @@ MIRRORED = [
     *range(16, -1, -1), *range(26, 16, -1), 27, 28, 29, 30, 35, 34, 33, 32, 31, 45, 44, 43, 42, 47, 46,
     39, 38, 37, 36, 41, 40, 54, 53, 52, 51, 50, 49, 48, 59, 58, 57, 56, 55, 64, 63, 62, 61, 60, 67, 66, 65,
 ]  # fmt: skip
+# Of IMM's 58 points, those that mark the same place as one of the 68: the corners of eyes and mouth, the base of the
+# nose, the middle of the lips and the chin. The rest slide along outlines, or have no counterpart.
+IMM_POINTS = 58
+_IMM_LANDMARKS = {21: 36, 25: 39, 17: 42, 13: 45, 52: 33, 39: 48, 40: 50, 41: 51, 42: 52, 43: 54, 45: 57, 6: 8}
 _SYNONYMS = {"outside": "outer", "inside": "inner"}
 _FILLERS = {"corner", "of", "the"}
 
@@ -59,6 +63,17 @@ def landmarks_from_names(points: Mapping[str, Any]) -> Float[np.ndarray, "68 2"]
             raise PointsError(f"{landmark_name(index)} is given twice. Keep one.")
         if point is not None:
             landmarks[index] = _coordinates(name, point)
+    return landmarks
+
+
+def landmarks_from_imm(points: Float[np.ndarray, "58 2"]) -> Float[np.ndarray, "68 2"]:
+    """Lay out the IMM Face Database's points as 68 rows, with NaN for those that it doesn't mark."""
+    landmarks = np.full((68, 2), np.nan)
+    landmarks[list(_IMM_LANDMARKS.values())] = points[list(_IMM_LANDMARKS)]
+    # Nine of IMM's files trace an eye from its other corner, so the corners are put in order across the face.
+    across = landmarks[[42, 45]].mean(0) - landmarks[[36, 39]].mean(0)
+    for eye in ([36, 39], [42, 45]):
+        landmarks[eye] = landmarks[eye][np.argsort(landmarks[eye] @ across)]
     return landmarks
 
 
