@@ -52,3 +52,16 @@ def reread_photo(record: Record) -> Image.Image:
         if not path.exists():
             raise PhotoError(f"{path} has moved since it was fitted. Put it back, or fit it again.") from error
         raise PhotoError(f"{path}: {error}") from error
+
+
+class LastPhoto:
+    """`reread_photo` for lines in their order, which decodes a photo once for all its faces."""
+
+    def __init__(self) -> None:
+        self._kept: dict[tuple[str, str], Image.Image] = {}
+
+    def __call__(self, record: Record) -> Image.Image:
+        """Return a record's photo."""
+        if (key := (record["source"], record["source_hash"])) not in self._kept:
+            self._kept = {key: reread_photo(record)}
+        return self._kept[key]

@@ -1,12 +1,19 @@
 """Reads an output folder back, with the model that it was fitted with."""
 
+import hashlib
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import cached_property
 from pathlib import Path
 
 import torch
+from PIL import Image
 
+from morphlight.fit.calibration import NetworkView
+from morphlight.fit.face import Face
+from morphlight.fit.quality import Quality
+from morphlight.fit.start import Sighting
+from morphlight.fit.target import cut_target
 from morphlight.geometry.camera import Camera
 from morphlight.model.file import load_model
 from morphlight.model.morphable import MorphableModel, Scene
@@ -16,7 +23,9 @@ from morphlight.render.renderer import Renderer
 from morphlight.run import journal
 from morphlight.run.errors import RunError
 from morphlight.run.folder import RESULTS, model_copy, saved_config
-from morphlight.run.records import FITTED, Record
+from morphlight.run.records import FITTED, Record, to_line
+
+_WINDOW_SIZE = 224
 
 
 @dataclass(frozen=True)
@@ -79,6 +88,31 @@ class Results:
         camera = Camera(rotation, translation, intrinsics[:, 0, 0], intrinsics[:, :2, 2])
         light = self.light.from_description(record["light"])[None]
         return Scene(identity, torch.tensor([expression], dtype=torch.float32), albedo, camera, light)
+
+    def face(self, record: Record, photo: Image.Image | None) -> Face:
+        """Rebuild a `Face` on its photo, from `reread_photo`. Without the photo, it has no skin detail."""
+        scene, picture = self.scene(record), photo or Image.new("RGB", (1, 1))
+        camera, unseen = scene.camera, torch.full((len(self.model.detector_index), 2), torch.nan)
+        view = NetworkView(camera.rotation, camera.pixels_per_mm, camera.project(torch.zeros(1, 1, 3))[0])
+        sighting = Sighting(view, unseen, torch.ones(len(unseen)), torch.tensor(record["landmarks"]), torch.ones(68))
+        measures = (record["quality"].get(field.name) for field in fields(Quality))
+        face = Face(
+            record["status"],
+            record["message"],
+            tuple(record["image_size"]),
+            record["iterations"],
+            Quality(*(torch.nan if measure is None else measure for measure in measures)),
+            scene,
+            Renderer(self.model, self.light, "builtin"),
+            cut_target(picture, sighting, camera, _WINDOW_SIZE),
+        )
+        return face.with_photo(photo) if photo else face
+
+
+def fit_digest(record: Record) -> str:
+    """Return a hash that changes with the photo and with its fit, to name what is made from them."""
+    names = "source", "source_hash", "frame", "face", "model", "rotation", "identity", "albedo", "expression", "light"
+    return hashlib.sha256(to_line({name: record[name] for name in names})).hexdigest()
 
 
 def load_results(path: str | Path) -> Results:

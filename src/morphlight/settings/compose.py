@@ -17,13 +17,20 @@ from omegaconf.errors import OmegaConfBaseException
 from pydantic import TypeAdapter, ValidationError
 from yaml import YAMLError
 
+from morphlight.settings.match import MatchSettings
 from morphlight.settings.schema import Settings, TrainSettings
+from morphlight.settings.views import RenderSettings
 
-AnySettings = TypeVar("AnySettings", Settings, TrainSettings)
+AnySettings = TypeVar("AnySettings")
 
 _PACKAGED = Path(__file__).parents[1] / "conf"
 CONF = _PACKAGED if _PACKAGED.is_dir() else Path(__file__).parents[3] / "conf"
-_ROOT_FILES = {Settings: "config", TrainSettings: "train"}
+_ROOT_FILES: dict[type, str] = {
+    Settings: "config",
+    TrainSettings: "train",
+    RenderSettings: "render",
+    MatchSettings: "match",
+}
 
 
 class SettingsError(ValueError):
@@ -72,12 +79,12 @@ def from_dict(kind: type[AnySettings], values: Mapping[str, Any]) -> AnySettings
         raise SettingsError("; ".join(faults)) from error
 
 
-def to_dict(settings: Settings | TrainSettings) -> dict[str, Any]:
+def to_dict(settings: object) -> dict[str, Any]:
     """Return settings as plain values."""
     return TypeAdapter(type(settings)).dump_python(settings, mode="json")
 
 
-def to_yaml(settings: Settings | TrainSettings) -> str:
+def to_yaml(settings: object) -> str:
     """Return settings as they are saved beside results."""
     return OmegaConf.to_yaml(to_dict(settings))
 

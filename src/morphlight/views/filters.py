@@ -37,3 +37,8 @@ def local_mean(
     """Return a weighted Gaussian mean, which fades to zero where the weight nearby is less than `doubt`."""
     total = blurred(torch.cat([image * weight, weight]), sigma)
     return total[:-1] / (total[-1:] + doubt)
+
+
+def weighted_mean(image: Float[Tensor, "C H W"], weight: Float[Tensor, "1 H W"]) -> Float[Tensor, "C 1 1"]:
+    """Return the mean over the whole picture, which is zero if there is no weight."""
+    return (image * weight).sum((1, 2), keepdim=True) / weight.sum().clamp(min=1e-6)

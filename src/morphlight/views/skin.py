@@ -11,7 +11,7 @@ from torch import Tensor
 
 from morphlight.render.colour import luma, to_linear, to_srgb
 from morphlight.views.atlas import Atlas
-from morphlight.views.filters import blurred, local_mean, ramp, resized
+from morphlight.views.filters import blurred, local_mean, ramp, resized, weighted_mean
 
 # Added before the logarithm, so that noise in black doesn't count as contrast.
 _BLACK = 0.01
@@ -45,7 +45,7 @@ class Observation:
         # A highlight that the fit has put in the wrong place must not leave a black spot.
         matt = torch.maximum(self.colour - self.highlight, self.colour / 2)
         brightness = luma(self.shading[None])
-        usual = _mean(self.shading, self.seen * face).clamp(min=1e-3)
+        usual = weighted_mean(self.shading, self.seen * face).clamp(min=1e-3)
         level = luma(usual[None])
         # In shadow the fitted light's colour is a guess, which would show as stains.
         shading = brightness.maximum(_DARK * level) * usual / level
@@ -90,7 +90,7 @@ def complete_skin(photo: Observation, modelled: Float[Tensor, "3 S S"], atlas: A
     seen, lit = photo.log_albedo(atlas.face)
     trust = ramp(photo.seen, 0, 0.7) * lit * ramp(photo.inset_mm, *_OUTLINE_MM)
     model = (modelled + _BLACK).log()
-    model = model + outer * _mean(seen - model, trust * atlas.face * outer * (1 - atlas.hairy))
+    model = model + outer * weighted_mean(seen - model, trust * atlas.face * outer * (1 - atlas.hairy))
     bare = trust * ramp(atlas.face, 0.2, 1) * (1 - _foreign(seen - model, trust, photo.inset_mm, atlas))
     trust, bare = trust if keep_hair else bare, bare * outer
 
@@ -118,7 +118,3 @@ def _foreign(
     background = ramp(inset_mm, *_NEAR_OUTLINE_MM) * ramp(contrast, *_BACKGROUND_CONTRAST)
     found = hair.maximum(background) * ramp(trust, 0, 0.1) * (1 - atlas.inner)
     return ramp(blurred(found, 3 / atlas.texel_mm), 0.02, 0.45)
-
-
-def _mean(image: Float[Tensor, "C H W"], weight: Float[Tensor, "1 H W"]) -> Float[Tensor, "C 1 1"]:
-    return (image * weight).sum((1, 2), keepdim=True) / weight.sum().clamp(min=1e-6)

@@ -19,6 +19,17 @@ Lighting: TypeAlias = str | tuple[float, float]
 Expression: TypeAlias = str | Mapping[str, float]
 Angles: TypeAlias = tuple[float | None, float | None, float | None]
 
+# Left and right are the picture's: the side that the nose turns to, or that the light comes from.
+VIEWS: dict[str, Angles] = {
+    "frontal": (0, 0, 0),
+    "fitted": (None, None, None),
+    "left": (-35, 0, 0),
+    "right": (35, 0, 0),
+    "left_profile": (-85, 0, 0),
+    "right_profile": (85, 0, 0),
+    "shape": (None, None, None),
+    "turntable": (0, 0, 0),
+}
 LAMPS = {
     "neutral": (0, 0),
     "front": (0, 0),

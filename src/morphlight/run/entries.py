@@ -1,0 +1,110 @@
+"""The faces of a results folder, from `fit` or from `aia fit`, as entries to be matched."""
+
+import io
+import json
+from collections import Counter
+from collections.abc import Collection, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+import torch
+from jaxtyping import Int8
+from torch import Tensor
+
+from morphlight.recognition import texture
+from morphlight.recognition.scores import Signature
+from morphlight.run.errors import RunError
+from morphlight.run.folder import RESULTS
+from morphlight.run.marker import write_whole
+from morphlight.run.photos import LastPhoto
+from morphlight.run.records import FAILED, FITTED, Record
+from morphlight.run.results import Results, fit_digest, load_results
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One face, or a photo that gave none. Without a `signature`, the message says why."""
+
+    name: str
+    source: Path
+    largest: bool
+    signature: Signature | None
+    message: str | None = None
+    failed: bool = False
+
+
+def holds_results(path: Path) -> bool:
+    """Tell a results folder or file from photos."""
+    return (path / RESULTS).is_file() or path.suffix == ".jsonl"
+
+
+class Fits:
+    """The lines of a results folder; if `sources` are given, only theirs."""
+
+    def __init__(self, path: Path, sources: Collection[str] | None = None) -> None:
+        self.file = path / RESULTS if path.is_dir() else path
+        self._sources, self._photo = sources, LastPhoto()
+        first = next((line for line in self._lines() if line["status"] in FITTED), {})
+        self.flat = "illumination" in first
+        self.model = first.get("model")
+        self.size = len(self._coefficients(first)) if first else None
+        if not self.flat:
+            load_results(self.file)
+
+    @cached_property
+    def results(self) -> Results:
+        """The 3D fits."""
+        return load_results(self.file)
+
+    def __len__(self) -> int:
+        return sum(1 for _ in self._lines())
+
+    def entries(self, cache: Path | None) -> Iterator[Entry]:
+        """Yield an entry for each line. With a `cache`, it has skin detail, which is read from each photo once."""
+        counts = Counter(line["source"] for line in self._lines())
+        for line in self._lines():
+            source, face = line["source"], line.get("face") or 0
+            name = source if counts[source] == 1 else f"{source}#{line.get('frame') or 0}#{face}"
+            signature, message, failed = None, None, line["status"] in FAILED
+            if line["status"] not in FITTED:
+                message = f"{name}: {line['status']}: {line.get('message')}"
+            else:
+                try:
+                    signature = Signature(self._coefficients(line), self._detail(line, cache) if cache else None)
+                except RunError as error:
+                    message, failed = f"{error} score=coefficients needs only the results.", True
+                except Exception as error:  # one face must not stop the others
+                    message, failed = f"{name}: {type(error).__name__}: {error}", True
+            yield Entry(name, Path(source), face == 0, signature, message, failed)
+
+    def _lines(self) -> Iterator[Record]:
+        with self.file.open("rb") as lines:
+            for text in lines:
+                with suppress(ValueError):  # a run that was stopped leaves half a line
+                    line = json.loads(text)
+                    ours = isinstance(line, dict) and {"source", "status"} <= line.keys()
+                    if ours and (self._sources is None or line["source"] in self._sources):
+                        yield line
+
+    def _coefficients(self, line: Record) -> Tensor:
+        return torch.tensor([*line.get("identity", ()), *([] if self.flat else line.get("albedo", ()))]).float()
+
+    def _detail(self, line: Record, cache: Path) -> Int8[Tensor, "3 H W"]:
+        file = cache / f"{fit_digest(line)[:32]}-{texture.VERSION}.npy"
+        with suppress(OSError, ValueError, EOFError):
+            return torch.from_numpy(np.load(file))
+        detail, content = texture.describe(self.results.face(line, self._photo(line))), io.BytesIO()
+        np.save(content, detail.numpy())
+        cache.mkdir(exist_ok=True)
+        write_whole(file, content.getvalue())
+        return detail
+
+
+def check_comparable(gallery: Fits, probes: Fits) -> None:
+    """Refuse coefficients of two different models, between which a cosine would mean nothing."""
+    kinds = [(fits.flat, fits.model, fits.size) for fits in (gallery, probes) if fits.size is not None]
+    if len(kinds) == 2 and kinds[0] != kinds[1]:
+        raise RunError(f"{gallery.file} and {probes.file} were fitted with different models. Fit both with one.")

@@ -1,0 +1,44 @@
+"""The output folder of a command that works from results, such as `render` or `match`."""
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+import yaml
+from filelock import FileLock, Timeout
+
+from morphlight.run.errors import RunError
+from morphlight.run.marker import MARKER, Marker, write_whole
+from morphlight.settings.compose import to_yaml
+
+
+@contextmanager
+def claimed(
+    folder: Path, command: str, settings: object, inputs: Mapping[str, Path], names: Sequence[str], overwrite: bool
+) -> Iterator[None]:
+    """Lock a folder and save settings and inputs as `<command>.yaml`. `names` are the files that the command will replace.
+
+    Without `overwrite`, the folder must have none of them, or have them from a run with the same of both.
+    """
+    saved = folder / f"{command}.yaml"
+    config = to_yaml(settings) + yaml.safe_dump({name: str(path.resolve()) for name, path in inputs.items()})
+    if folder.exists() and not folder.is_dir():
+        raise RunError(f"Cannot write to {folder}: it is a file. Choose another folder.")
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        lock = FileLock(folder / f"{MARKER}.lock").acquire(timeout=0)
+    except Timeout:
+        raise RunError(f"Another run is writing to {folder}. Wait for it, or choose another folder.") from None
+    with lock:
+        taken = [name for name in (saved.name, *names) if os.path.lexists(folder / name)]
+        if taken and not overwrite and not (saved.is_file() and saved.read_bytes() == config.encode()):
+            raise RunError(
+                f"{folder} holds {', '.join(taken[:3])} from another call. "
+                "Choose another folder, or add --overwrite to replace them."
+            )
+        # The marker keeps a later search for photos from taking our pictures for the user's.
+        if all(entry.name.startswith(".") for entry in folder.iterdir()):
+            Marker(dedicated=True).write(folder)
+        write_whole(saved, config.encode())
+        yield
