@@ -149,7 +149,7 @@ class Face:
 
         What the photo hides comes from the other side of the face, or else from the model.
         """
-        return self._skin("photo", _checked_size(size, least=32)).texture.clone()
+        return self._skin("photo", _checked_size(size, least=32)).neutral.clone()
 
     @torch.autocast("cpu", enabled=False)
     def render(
@@ -178,27 +178,29 @@ class Face:
         vertices = model.vertices(self.scene.identity, expression_weights(model, self.scene.expression, expression))
         about = pivot(model)
         camera = turned(self.scene.camera, about, (yaw, pitch, roll))
-        if surface not in ("photo", "model", "shape"):
-            raise ValueError(f"There is no surface {surface!r}. Use photo, model or shape.")
-        # A finer texture than both the photo and the new picture would only take longer.
-        across = float(self.scene.camera.pixels_per_mm) * _FRAME_MM
-        across = min(across, size) if into is None else across
-        texture_size = next((side for side in _TEXTURE_SIZES if side >= across), _TEXTURE_SIZES[-1])
-        if surface == "shape":
-            skin, light = Skin(torch.full((3, 1, 1), _CLAY)), "studio" if light == "fitted" else light
-        else:
-            skin = self._skin("hair" if surface == "photo" and into is not None else surface, texture_size)
-        grey = bool(self.target.grey[0])
-        if light == "fitted":
-            subject = Subject(self.renderer, vertices, skin.as_fitted, self.scene.light, grey)
-        else:
-            lamp = Phong()
+        light = "studio" if surface == "shape" and light == "fitted" else light
+        renderer, parameters = self.renderer, self.scene.light
+        if light != "fitted":
+            renderer = Renderer(model, lamp := Phong(), "builtin")
             parameters = lamp_parameters(lamp, light, ambient)
-            subject = Subject(Renderer(model, lamp, "builtin"), vertices, skin.texture, parameters, grey)
+        texture = self._surface(surface, size if into is None else None, relit=light != "fitted")
+        subject = Subject(renderer, vertices, texture, parameters, bool(self.target.grey[0]))
         if into is None:
             return on_ground(subject.draw(centred(camera, about, _FRAME_MM, size), (size, size)), ground)
-        pasted = paste(self._own(into), subject, camera, self.vertices, self.scene.camera)
+        pasted = paste(self._own(into), subject, camera, self.vertices, self.scene.camera, light != "fitted")
         return torch.from_numpy(np.array(pasted)).permute(2, 0, 1) / 255
+
+    def _surface(self, surface: str, size: int | None, relit: bool) -> Float[Tensor, "3 S S"]:
+        """Return the texture for a picture of this size, or without one for the photo itself."""
+        if surface == "shape":
+            return torch.full((3, 1, 1), _CLAY)
+        if surface not in ("photo", "model"):
+            raise ValueError(f"There is no surface {surface!r}. Use photo, model or shape.")
+        # A finer texture than both the photo and the new picture would only take longer.
+        across = min(float(self.scene.camera.pixels_per_mm) * _FRAME_MM, size or LARGEST_SIZE)
+        side = next((side for side in _TEXTURE_SIZES if side >= across), _TEXTURE_SIZES[-1])
+        skin = self._skin("hair" if surface == "photo" and size is None else surface, side)
+        return skin.as_fitted if not relit else skin.neutral if size else skin.as_exposed
 
     @cached_property
     def _last_skin(self) -> dict[tuple[str, int], Skin]:
@@ -212,7 +214,7 @@ class Face:
             atlas = atlas_of(model, size)
             modelled = model_albedo(model.texture(self.scene.albedo)[0], atlas, bool(self.target.grey[0]))
             if kind == "model":
-                skin = Skin.of(modelled, atlas)
+                skin = Skin(modelled, torch.ones(3, 1, 1), atlas)
             else:
                 skin = complete_skin(observe(self, atlas.texels, atlas.texel_mm), modelled, atlas, kind == "hair")
             self._last_skin.clear()

@@ -17,7 +17,7 @@ from morphlight.settings.compose import to_yaml
 def claimed(
     folder: Path, command: str, settings: object, inputs: Mapping[str, Path], names: Sequence[str], overwrite: bool
 ) -> Iterator[None]:
-    """Lock a folder and save settings and inputs as `<command>.yaml`. `names` are the files that the command will replace.
+    """Lock a folder and save settings and inputs as `<command>.yaml`. `names` are what the command replaces.
 
     Without `overwrite`, the folder must have none of them, or have them from a run with the same of both.
     """

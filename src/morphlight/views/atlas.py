@@ -28,6 +28,7 @@ class Atlas:
     face: Float[Tensor, "1 S S"]
     inner: Float[Tensor, "1 S S"]
     hairy: Float[Tensor, "1 S S"]
+    jaw: Float[Tensor, "1 S S"]
     twin: Int[Tensor, "S S"]
     nearest_used: Int[Tensor, "S S"]
 
@@ -64,11 +65,11 @@ def atlas_of(model: MorphableModel, size: int) -> Atlas:
     landmarks = model.landmarks.interpolate(model.mean_shape, model.triangles)
     x, y = position[:1].abs(), position[1:2]
     forehead = ramp(y - landmarks[_BROWS, 1].max(), 6, 14)
-    temples = ramp(x - landmarks[_OUTER_EYE_CORNER, 0], 12, 19) * ramp(y - landmarks[_NOSE_BASE, 1], -15, 5)
+    temples = ramp(x - landmarks[_OUTER_EYE_CORNER, 0], 9, 15) * ramp(y - landmarks[_NOSE_BASE, 1], -15, 5)
     rows, columns = ndimage.distance_transform_edt(~texels.covered[0].numpy(), None, False, True)
     nearest_used = torch.from_numpy(rows * size + columns).long()
-    hairy = torch.maximum(forehead, temples)
-    return Atlas(texels, texel_mm(model, size), face, inner, hairy, _twins(position), nearest_used)
+    hairy, jaw = torch.maximum(forehead, temples), ramp(y - landmarks[_NOSE_BASE, 1], 5, -15)
+    return Atlas(texels, texel_mm(model, size), face, inner, hairy, jaw, _twins(position), nearest_used)
 
 
 def _twins(position: Float[Tensor, "3 S S"]) -> Int[Tensor, "S S"]:

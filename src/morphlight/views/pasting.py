@@ -14,6 +14,7 @@ from scipy import ndimage
 from torch import Tensor
 
 from morphlight.geometry.camera import Camera
+from morphlight.geometry.rotations import angle_between
 from morphlight.geometry.sampling import pixel_grid, sample_pixels
 from morphlight.io.images import to_picture
 from morphlight.model.morphable import MorphableModel
@@ -21,7 +22,7 @@ from morphlight.render.rasterise import rasterise
 from morphlight.render.renderer import Fragments
 from morphlight.views.atlas import region
 from morphlight.views.drawing import Subject
-from morphlight.views.filters import blurred, ramp
+from morphlight.views.filters import blurred, local_mean, ramp
 from morphlight.views.staging import pivot
 
 _WINDOW_MM = 440.0
@@ -30,11 +31,17 @@ _LARGEST_DRAWING = 1536
 _RAYS = 180
 # Further than this from the head, the photo stays as it is.
 _REACH_MM = 70.0
-_FEATHER_MM = 3.5
+_FEATHER_MM, _LIGHT_REACH_MM = 3.5, 12.0
+_NEW_EARS_DEGREES = (12.0, 22.0)
 
 
 def paste(
-    photo: Image.Image, subject: Subject, camera: Camera, old_vertices: Float[Tensor, "1 V 3"], old_camera: Camera
+    photo: Image.Image,
+    subject: Subject,
+    camera: Camera,
+    old_vertices: Float[Tensor, "1 V 3"],
+    old_camera: Camera,
+    relit: bool,
 ) -> Image.Image:
     """Return a copy of the photo in which the subject, seen by `camera`, takes the place of the fitted head."""
     model = subject.renderer.model
@@ -46,8 +53,11 @@ def paste(
     if box[2] <= box[0] or box[3] <= box[1]:
         return result
     corner, zoom, mm = torch.tensor([[left, top]]), _MAP_SIZE / side, _MAP_SIZE / _WINDOW_MM
-    old_head, old_features = _masks(model, old_vertices, old_camera.resampled(corner, zoom))
-    head, features = _masks(model, subject.vertices, camera.resampled(corner, zoom))
+    old_head, old_face, old_ears = _masks(model, old_vertices, old_camera.resampled(corner, zoom)).chunk(3)
+    head, face, ears = _masks(model, subject.vertices, camera.resampled(corner, zoom)).chunk(3)
+    # The photo's own ears, or the hair over them, look best for as long as they are near their place.
+    new_ears = ramp(angle_between(camera.rotation, old_camera.rotation).rad2deg(), *_NEW_EARS_DEGREES)
+    old_features, features = old_face.maximum(new_ears * old_ears), face.maximum(new_ears * ears)
     shift = _outline_shift(old_head, head, _REACH_MM * mm)
     moved_features = sample_pixels(
         old_features[None], (pixel_grid((_MAP_SIZE, _MAP_SIZE), head) + shift.flatten(1))[None]
@@ -60,25 +70,33 @@ def paste(
     crop = torch.from_numpy(np.array(photo.crop(box))).permute(2, 0, 1) / 255
     pixels = pixel_grid((crop.shape[1], crop.shape[2]), crop)[None]
     in_window = pixels + torch.tensor([box[0] - left, box[1] - top])[:, None] + 0.5
-    shift, cover = sample_pixels(torch.cat([shift / zoom, cover])[None], in_window * zoom - 0.5).split([2, 1], 1)
+    maps = torch.cat([shift / zoom, cover, blurred(head - ears, _FEATHER_MM * mm)])
+    shift, cover, near_head = sample_pixels(maps[None], in_window * zoom - 0.5).split([2, 1, 1], 1)
     drawn_zoom = min(_LARGEST_DRAWING / side, 1)
     drawn = subject.draw(camera.resampled(corner, drawn_zoom), (round(side * drawn_zoom),) * 2)
-    layer = sample_pixels(drawn[None], in_window * drawn_zoom - 0.5) * cover
-    blend = layer[:, :3] + (1 - layer[:, 3:]) * sample_pixels(crop[None], pixels + shift)
-    result.paste(to_picture(blend.view_as(crop)), box)
+    layer = (sample_pixels(drawn[None], in_window * drawn_zoom - 0.5) * cover)[0].unflatten(1, crop.shape[1:])
+    around = sample_pixels(crop[None], pixels + shift).view_as(crop)
+    if relit:
+        gain = _log_gain(around, layer, _LIGHT_REACH_MM * side / _WINDOW_MM)
+        around = around * (gain * ramp(near_head, 0.4, 0.95).view_as(gain)).exp()
+    result.paste(to_picture(layer[:3] + (1 - layer[3:]) * around), box)
     return result
 
 
-def _masks(
-    model: MorphableModel, vertices: Float[Tensor, "1 V 3"], camera: Camera
-) -> tuple[Float[Tensor, "1 S S"], Float[Tensor, "1 S S"]]:
-    """Return where the head is, without its neck; and where its face and ears are."""
+def _log_gain(photo: Float[Tensor, "3 H W"], layer: Float[Tensor, "4 H W"], reach: float) -> Float[Tensor, "1 H W"]:
+    """Carry the face's change of brightness outwards, so that a new light doesn't end in a line on the forehead."""
+    new, old = (local_mean(part.mean(0, keepdim=True), layer[3:], reach) for part in (layer[:3], photo * layer[3:]))
+    return ((new + 0.01) / (old + 0.01)).log().clamp(-1, 0.5)
+
+
+def _masks(model: MorphableModel, vertices: Float[Tensor, "1 V 3"], camera: Camera) -> Float[Tensor, "3 S S"]:
+    """Return where the head is, without its neck; where its face is; and where its ears are."""
     above_neck = region(model, "neck") * (1 - model.region("face")) < 0.9
     triangles = model.triangles[above_neck[model.triangles].all(1)]
     screen = camera.screen(vertices)
     fragments = Fragments.of(rasterise(screen, triangles, (_MAP_SIZE, _MAP_SIZE), "builtin"), screen, triangles)
-    features = fragments.interpolate(region(model, "face", "ears")[None, :, None], triangles)
-    return fragments.covered.float(), fragments.as_image(features)[0]
+    parts = torch.stack([model.region("face"), region(model, "ears")], 1)[None]
+    return torch.cat([fragments.covered.float(), fragments.as_image(fragments.interpolate(parts, triangles))[0]])
 
 
 def _outline_shift(old: Float[Tensor, "1 S S"], new: Float[Tensor, "1 S S"], reach: float) -> Float[Tensor, "2 S S"]:

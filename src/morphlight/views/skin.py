@@ -4,6 +4,7 @@ The work is done on the logarithm of the albedo, where an error in the fitted li
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import torch
 from jaxtyping import Float
@@ -22,8 +23,9 @@ _OUTLINE_MM = (1.5, 5.0)
 _NEAR_OUTLINE_MM = (12.0, 6.0)
 # How far a colour's logarithm may be from the skin's before it is hair, or background.
 _HAIR_CONTRAST, _BACKGROUND_CONTRAST = (0.45, 0.9), (0.7, 1.3)
-_LIGHT_ERROR_MM, _TONE_MM, _SEAM_MM = 7.0, 14.0, 4.0
-_BRIGHTEST_SKIN = 0.8
+_DARKER_THAN_SKIN = (-0.6, -0.1)
+_LIGHT_ERROR_MM, _TONE_MM, _SEAM_MM, _BEARD_MM = 7.0, 14.0, 4.0, 8.0
+_BRIGHTEST_SKIN, _USUAL_LAMP_SHADING = 0.9, 0.85
 
 
 @dataclass(frozen=True)
@@ -40,37 +42,59 @@ class Observation:
     seen: Float[Tensor, "1 H W"]
     inset_mm: Float[Tensor, "1 H W"]
 
+    def usual_shading(self, face: Float[Tensor, "1 H W"]) -> Float[Tensor, "3 1 1"]:
+        """Return the mean shading of what is seen of the face."""
+        usual = weighted_mean(self.shading, self.seen * face).clamp(min=1e-3)
+        return greyed(usual) if self.grey else usual
+
     def log_albedo(self, face: Float[Tensor, "1 H W"]) -> tuple[Float[Tensor, "3 H W"], Float[Tensor, "1 H W"]]:
         """Divide out the light. Also return how far each point is lit well enough for that, from 0 to 1."""
         # A highlight that the fit has put in the wrong place must not leave a black spot.
         matt = torch.maximum(self.colour - self.highlight, self.colour / 2)
-        brightness = luma(self.shading[None])
-        usual = weighted_mean(self.shading, self.seen * face).clamp(min=1e-3)
+        brightness, usual = luma(self.shading[None]), self.usual_shading(face)
         level = luma(usual[None])
         # In shadow the fitted light's colour is a guess, which would show as stains.
         shading = brightness.maximum(_DARK * level) * usual / level
-        albedo = greyed(matt) / greyed(shading) if self.grey else matt / shading
+        albedo = (greyed(matt) if self.grey else matt) / shading
         return (albedo + _BLACK).log(), ramp(brightness / level, _DARK, _LIT)
 
 
 @dataclass(frozen=True)
 class Skin:
-    """An sRGB albedo texture. It was divided by `headroom`, in linear RGB, so that pale skin is not clipped."""
+    """A whole head's albedo in linear RGB, and the mean of the shading that was divided out of it."""
 
-    texture: Float[Tensor, "3 S S"]
-    headroom: float = 1.0
+    albedo: Float[Tensor, "3 S S"]
+    shading: Float[Tensor, "3 1 1"]
+    atlas: Atlas
 
-    @classmethod
-    def of(cls, albedo: Float[Tensor, "3 S S"], atlas: Atlas) -> "Skin":
-        """Encode a linear albedo."""
-        brightest = albedo.amax(0)[atlas.face[0] > 0.5]
-        headroom = max(float(brightest[:: len(brightest) // 10_000 + 1].quantile(0.9)) / _BRIGHTEST_SKIN, 1)
-        return cls(atlas.padded(to_srgb(albedo.flatten(1) / headroom).clamp(0, 1).view_as(albedo)), headroom)
-
-    @property
+    @cached_property
     def as_fitted(self) -> Float[Tensor, "3 S S"]:
-        """The texture that gives the photo back under the fitted light. It may exceed 1."""
-        return to_srgb(to_linear(self.texture.flatten(1)) * self.headroom).view_as(self.texture)
+        """The sRGB texture that gives the photo back under the fitted light. It may exceed 1."""
+        return self._encoded(self.albedo)
+
+    @cached_property
+    def neutral(self) -> Float[Tensor, "3 S S"]:
+        """The sRGB texture for white light."""
+        # One photo can't tell a dim or warm light from dark or warm skin, so half of the light's mean stays. Teeth and
+        # highlights keep all of its warmth, as they would otherwise turn blue.
+        chroma = (self.albedo * self.shading + _BLACK).log()
+        chroma = chroma - chroma.mean(0)
+        usual = weighted_mean(chroma, self.atlas.face)
+        paleness = 1 - (chroma * usual).sum(0) / (usual.square().sum() + 1e-6)
+        warmth = self.shading / luma(self.shading[None])
+        albedo = self.albedo * self.shading.sqrt() * warmth ** (paleness.clamp(0, 1) * (warmth[0] > warmth[2]) / 2)
+        brightest = albedo.amax(0)[self.atlas.face[0] > 0.5]
+        headroom = max(float(brightest[:: len(brightest) // 10_000 + 1].quantile(0.9)) / _BRIGHTEST_SKIN, 1)
+        # Clipping one channel at a time would turn bright skin yellow.
+        return self._encoded(albedo / albedo.amax(0).clamp(min=headroom)).clamp(0, 1)
+
+    @cached_property
+    def as_exposed(self) -> Float[Tensor, "3 S S"]:
+        """The sRGB texture that has the photo's own exposure and colour under a white lamp, to suit the neck's."""
+        return self._encoded(self.albedo * self.shading / _USUAL_LAMP_SHADING)
+
+    def _encoded(self, albedo: Float[Tensor, "3 S S"]) -> Float[Tensor, "3 S S"]:
+        return self.atlas.padded(to_srgb(albedo.flatten(1)).view_as(albedo))
 
 
 def greyed(image: Float[Tensor, "3 H W"]) -> Float[Tensor, "3 H W"]:
@@ -99,12 +123,15 @@ def complete_skin(photo: Observation, modelled: Float[Tensor, "3 S S"], atlas: A
     vote = blurred(bare * luma(photo.shading[None]).clamp(min=0), _LIGHT_ERROR_MM * mm) ** 2 + 1e-6
     seen = seen + outer * (atlas.mirrored(error) - error) * atlas.mirrored(vote) / (vote + atlas.mirrored(vote))
 
-    tone = local_mean(seen - model, bare, _TONE_MM * mm, 0.15)
-    filled = model + outer * ramp(atlas.face, 0, 1) * (tone + atlas.mirrored(tone)) / 2
+    # Brows, beard and glasses say nothing of the colour of a bare scalp.
+    plain = bare * ramp((seen - model).mean(0, keepdim=True), *_DARKER_THAN_SKIN)
+    filled = model + outer * weighted_mean(seen - model, plain)
+    tone = local_mean(seen - filled, plain, _TONE_MM * mm, 0.05)
+    filled = filled + outer * (tone + atlas.mirrored(tone)) / 2
     filled = torch.lerp(filled, atlas.mirrored(seen), atlas.mirrored(trust))
     # The filling takes on the colour of the photo's rim, so that the two meet without a step.
     filled = filled + outer * local_mean(seen - filled, bare, _SEAM_MM * mm, 0.2)
-    return Skin.of((torch.lerp(filled, seen, trust).exp() - _BLACK).clamp(min=0), atlas)
+    return Skin((torch.lerp(filled, seen, trust).exp() - _BLACK).clamp(min=0), photo.usual_shading(atlas.face), atlas)
 
 
 def _foreign(
@@ -112,9 +139,15 @@ def _foreign(
 ) -> Float[Tensor, "1 S S"]:
     """Tell hair and background by their colour, in the places where they can be, and keep clear of them."""
     difference = local_mean(difference, trust + 0.01, 1 / atlas.texel_mm)
-    brightness = difference.mean(0, keepdim=True)
-    contrast = torch.hypot(brightness, 2.5 * (difference - brightness).norm(dim=0, keepdim=True))
-    hair = atlas.hairy * ramp(contrast, *_HAIR_CONTRAST)
+    hair = atlas.hairy * ramp(_contrast(difference), *_HAIR_CONTRAST)
+    # A beard reaches the outline too, but unlike the background it goes on further in.
+    further_in = local_mean(difference, trust * ramp(inset_mm, 6, 12), _BEARD_MM / atlas.texel_mm, 0.01)
+    contrast = _contrast(difference).minimum(_contrast(difference - further_in * atlas.jaw))
     background = ramp(inset_mm, *_NEAR_OUTLINE_MM) * ramp(contrast, *_BACKGROUND_CONTRAST)
     found = hair.maximum(background) * ramp(trust, 0, 0.1) * (1 - atlas.inner)
     return ramp(blurred(found, 3 / atlas.texel_mm), 0.02, 0.45)
+
+
+def _contrast(difference: Float[Tensor, "3 S S"]) -> Float[Tensor, "1 S S"]:
+    brightness = difference.mean(0, keepdim=True)
+    return torch.hypot(brightness, 2.5 * (difference - brightness).norm(dim=0, keepdim=True))

@@ -48,21 +48,24 @@ _NEUTRAL_AMBIENT = 0.6
 _JAW_ENDS = [0, 16]
 
 
-def lamp_parameters(light: Phong, lighting: Lighting, ambient: float) -> Float[Tensor, "1 L"]:
-    """Return one white lamp and ambient light, which sum to 1 on skin that faces the lamp.
-
-    Positive azimuth is towards the picture's right, and positive elevation is above.
-    """
+def lamp_direction(lighting: Lighting) -> Float[Tensor, "1 3"]:
+    """Return the unit vector towards a lamp. Positive azimuth is to the picture's right, and elevation is above."""
     if isinstance(lighting, str) and lighting not in LAMPS:
         raise ValueError(f"There is no light {lighting!r}. Use fitted, {', '.join(LAMPS)}, or (azimuth, elevation).")
     angles = LAMPS[lighting] if isinstance(lighting, str) else lighting
-    if len(angles) != 2 or not all(map(math.isfinite, angles)) or not 0 <= ambient <= 1:
-        raise ValueError("A lamp needs a finite azimuth and elevation, and an ambient share from 0 to 1.")
+    if len(angles) != 2 or not all(map(math.isfinite, angles)):
+        raise ValueError("A lamp needs a finite azimuth and elevation.")
     azimuth, elevation = map(math.radians, angles)
     level = math.cos(elevation)
-    direction = torch.tensor([[level * math.sin(azimuth), -math.sin(elevation), -level * math.cos(azimuth)]])
+    return torch.tensor([[level * math.sin(azimuth), -math.sin(elevation), -level * math.cos(azimuth)]])
+
+
+def lamp_parameters(light: Phong, lighting: Lighting, ambient: float) -> Float[Tensor, "1 L"]:
+    """Return one white lamp and ambient light, which sum to 1 on skin that faces the lamp."""
+    if not 0 <= ambient <= 1:
+        raise ValueError("A lamp needs an ambient share from 0 to 1.")
     share = torch.tensor([_NEUTRAL_AMBIENT if lighting == "neutral" else float(ambient)])
-    return light.from_lamp(direction, 1 - share, share)
+    return light.from_lamp(lamp_direction(lighting), 1 - share, share)
 
 
 def expression_weights(
