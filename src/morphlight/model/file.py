@@ -4,6 +4,7 @@ import hashlib
 import json
 from dataclasses import replace
 from pathlib import Path
+from typing import TypeVar
 
 import safetensors
 import safetensors.torch
@@ -12,6 +13,8 @@ from pydantic import TypeAdapter, ValidationError
 from torch import Tensor
 
 from morphlight.model.morphable import TENSOR_SHAPES, ModelInfo, MorphableModel
+
+Info = TypeVar("Info")
 
 FORMAT_VERSION = 1
 DEFAULT_MODEL = Path(__file__).with_name("default.safetensors")
@@ -40,9 +43,14 @@ def save_model(model: MorphableModel, path: str | Path) -> None:
     """Write a model. The same model always gives the same bytes, and one that could not be read back is refused."""
     tensors = {name: _stored(name, tensor) for name, tensor in model.state_dict().items()}
     _check({name: _loaded(name, tensor) for name, tensor in tensors.items()}, model.info)
-    info = TypeAdapter(ModelInfo).dump_python(model.info, mode="json", exclude={"digest"})
+    write_model_file(path, tensors, model.info, "morphlight", FORMAT_VERSION)
+
+
+def write_model_file(path: str | Path, tensors: dict[str, Tensor], info: object, key: str, version: int) -> None:
+    """Write tensors and a dataclass that describes them, whole or not at all. `key` tells the kind of model."""
+    header = TypeAdapter(type(info)).dump_python(info, mode="json", exclude={"digest"})
     # One key, because safetensors writes several in no fixed order.
-    metadata = {"morphlight": json.dumps({"format_version": FORMAT_VERSION, **info})}
+    metadata = {key: json.dumps({"format_version": version, **header})}
     partial = Path(f"{path}.partial")
     partial.write_bytes(safetensors.torch.save(tensors, metadata))
     partial.replace(path)
@@ -55,7 +63,7 @@ def load_model(source: str | Path = "default") -> MorphableModel:
         raise ModelError(f"There is no model file at {path}. Use model=default or the path of a .safetensors file.")
     try:
         with safetensors.safe_open(path, "pt") as file:
-            info = _read_info(file.metadata() or {})
+            info = read_info(file.metadata() or {}, ModelInfo, "morphlight", FORMAT_VERSION)
             tensors = {name: _loaded(name, file.get_tensor(name)) for name in TENSOR_SHAPES}
         _check(tensors, info)
     except (safetensors.SafetensorError, ModelError, OSError) as error:
@@ -77,14 +85,15 @@ def _loaded(name: str, tensor: Tensor) -> Tensor:
     return tensor.bool() if name == "identity_symmetric" else tensor.to(torch.float32, copy=True)
 
 
-def _read_info(metadata: dict[str, str]) -> ModelInfo:
+def read_info(metadata: dict[str, str], kind: type[Info], key: str, version: int) -> Info:
+    """Return the description that `write_model_file` stored, if its format is no newer than `version`."""
     try:
-        header = json.loads(metadata["morphlight"])
-        if header["format_version"] > FORMAT_VERSION:
+        header = json.loads(metadata[key])
+        if header["format_version"] > version:
             raise ModelError(f"its format, version {header['format_version']}, needs a newer morphlight.")
-        return TypeAdapter(ModelInfo).validate_python(header)
+        return TypeAdapter(kind).validate_python(header)
     except (KeyError, TypeError, json.JSONDecodeError, ValidationError) as error:
-        raise ModelError("it has no valid morphlight header.") from error
+        raise ModelError(f"it has no valid {key} header.") from error
 
 
 def _check(tensors: dict[str, Tensor], info: ModelInfo) -> None:

@@ -41,14 +41,20 @@ def saved_config(folder: Path) -> dict[str, Any]:
 class OutputFolder:
     """A folder that one fitter writes to. Nothing in it that is an input, or is not morphlight's, is ever removed."""
 
-    def __init__(self, path: Path, fitter: Fitter, inputs: Iterable[Path]) -> None:
+    def __init__(
+        self, path: Path, settings: object, model_file: Path, model_bytes: bytes, inputs: Iterable[Path]
+    ) -> None:
         self.path, self.results = path, path / RESULTS
-        self._settings = fitter.settings
-        self._model_file = model_path(fitter.settings.model.source)
-        self._model_bytes = _model_bytes(fitter, self._model_file)
+        self._settings, self._model_bytes = settings, model_bytes
         self.model_hash = hashlib.sha256(self._model_bytes).hexdigest()
         inside = os.path.join(os.path.realpath(path), "")  # noqa: PTH118 (a Path drops the closing separator)
-        self._inputs = {real for real in map(os.path.realpath, [*inputs, self._model_file]) if real.startswith(inside)}
+        self._inputs = {real for real in map(os.path.realpath, [*inputs, model_file]) if real.startswith(inside)}
+
+    @classmethod
+    def of(cls, path: Path, fitter: Fitter, inputs: Iterable[Path]) -> "OutputFolder":
+        """Return the folder for a 3D fitter's results."""
+        file = model_path(fitter.settings.model.source)
+        return cls(path, fitter.settings, file, _model_bytes(fitter, file), inputs)
 
     @contextmanager
     def claimed(self, overwrite: bool) -> Iterator[None]:

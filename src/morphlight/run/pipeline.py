@@ -54,7 +54,7 @@ def fit_photos(
     they are saved. `hints` and `on_photo` are called from other threads.
     """
     inputs = list(dict.fromkeys(Path(path).absolute() for path in inputs))
-    output, settings = OutputFolder(Path(folder), fitter, inputs), fitter.settings
+    output, settings = OutputFolder.of(Path(folder), fitter, inputs), fitter.settings
     statuses = Counter[str]()
     try:
         with output.claimed(overwrite), ExitStack() as stack:

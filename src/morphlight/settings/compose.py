@@ -17,6 +17,7 @@ from omegaconf.errors import OmegaConfBaseException
 from pydantic import TypeAdapter, ValidationError
 from yaml import YAMLError
 
+from morphlight.settings.aia import AIAFitSettings, AIARenderSettings, AIATrainSettings
 from morphlight.settings.match import MatchSettings
 from morphlight.settings.schema import Settings, TrainSettings
 from morphlight.settings.views import RenderSettings
@@ -30,6 +31,9 @@ _ROOT_FILES: dict[type, str] = {
     TrainSettings: "train",
     RenderSettings: "render",
     MatchSettings: "match",
+    AIATrainSettings: "aia_train",
+    AIAFitSettings: "aia_fit",
+    AIARenderSettings: "aia_render",
 }
 
 
@@ -52,7 +56,7 @@ def compose(kind: type[AnySettings], overrides: Sequence[str] = (), config_dir: 
 
     # A model's path is taken as typed: Hydra's grammar rejects many file names.
     options = [f"model={option}" for option in loader.get_group_options("model")]
-    models = [item for item in overrides if item.startswith("model=") and kind is Settings]
+    models = [item for item in overrides if item.startswith("model=") and kind in (Settings, AIAFitSettings)]
     paths = [item for item in models if item not in options]
     if "model=" in paths:
         raise SettingsError("model= needs a name, such as default, or the path of a model file.")

@@ -1,0 +1,24 @@
+# `morphlight aia fit`.
+defaults:
+  - model: default
+  - solver: gauss_newton   # the Jacobian is the mean face's, so a good step need not lower the cost
+  - _self_
+
+steps: 6            # at most, at each level
+search_reach: 0.2   # first try every shift up to this share of the face's size; 0 for none
+shape_prior: 1.0    # the weight of the shape coefficients' squares
+device: auto        # auto, cpu, cuda or cuda:N
+batch_size: 32      # faces fitted together; a face's result doesn't depend on it
+max_faces: null     # without --start: the largest so many faces of each picture; null for all
+min_face_size: null # without --start: search down to this size, in pixels
+tensorboard: false
+
+output:
+  preview: true
+  tensorboard_faces: 4
+
+quality:   # a fit past any of these is poor_fit
+  min_likeness: 0.5    # the correlation of its edges with the mean face's, as a share of the training pictures'
+  max_shape_rms: 2.0   # standard deviations
+  min_inside: 0.6      # the share of its points that lie in the picture
+  min_size: 16.0       # pixels along its longer side

@@ -1,0 +1,2 @@
+# @package _global_
+# The values in aia_train.yaml.

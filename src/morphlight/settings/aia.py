@@ -1,0 +1,107 @@
+"""The settings of `morphlight aia`. Their values and meanings are in conf/aia_*.yaml."""
+
+from dataclasses import dataclass
+from typing import Annotated, Literal
+
+from pydantic import ConfigDict, Field, with_config
+
+from morphlight.settings.schema import Count, ModelSettings, NonNegative, Positive, PositiveCount, SolverSettings
+
+Features = Literal["intensity", "log", "edges"]
+Resolution = Annotated[int, Field(ge=12, le=256)]
+_Share = Annotated[float, Field(ge=0, le=1)]
+_Angle = Annotated[float, Field(gt=0, le=180)]
+_Degrees = Annotated[float, Field(allow_inf_nan=False)]
+_strict = with_config(ConfigDict(extra="forbid"))
+
+
+@dataclass(frozen=True)
+class ShapeSettings:
+    modes: PositiveCount
+    locality: _Share
+    margin: Annotated[float, Field(gt=0, le=0.25)]
+
+
+@dataclass(frozen=True)
+class SubspaceSettings:
+    identity_modes: PositiveCount
+    illumination_modes: Count
+    regions: Annotated[int, Field(ge=1, le=32)]
+    evidence: Positive
+
+
+@dataclass(frozen=True)
+class AlignmentSettings(SubspaceSettings):
+    features: Features
+    focus: Annotated[float, Field(ge=0, lt=1)]
+
+
+@dataclass(frozen=True)
+class LightingSettings:
+    people: PositiveCount
+    lamps: Annotated[int, Field(ge=2)]
+    max_angle: _Angle
+    correct_identity: bool
+
+
+@_strict
+@dataclass(frozen=True)
+class AIATrainSettings:
+    """How an AIA model is learned."""
+
+    name: str
+    credit: str
+    labels: Literal["files", "fit"]
+    mirror: bool
+    shape: ShapeSettings
+    resolutions: Annotated[tuple[Resolution, ...], Field(min_length=1)]
+    alignment: AlignmentSettings
+    appearance: SubspaceSettings
+    lighting: LightingSettings
+    detector_pictures: Count
+    tensorboard: bool
+
+
+@dataclass(frozen=True)
+class AIAQualitySettings:
+    min_likeness: float
+    max_shape_rms: Positive
+    min_inside: _Share
+    min_size: NonNegative
+
+
+@dataclass(frozen=True)
+class AIAOutputSettings:
+    preview: bool
+    tensorboard_faces: Count
+
+
+@_strict
+@dataclass(frozen=True)
+class AIAFitSettings:
+    """How an AIA model is fitted."""
+
+    model: ModelSettings
+    solver: SolverSettings
+    steps: Count
+    search_reach: Annotated[float, Field(ge=0, le=0.5)]
+    shape_prior: Positive
+    quality: AIAQualitySettings
+    output: AIAOutputSettings
+    device: Annotated[str, Field(pattern=r"^(auto|cpu|cuda(:\d+)?)$")]
+    batch_size: PositiveCount
+    max_faces: PositiveCount | None
+    min_face_size: Positive | None
+    tensorboard: bool
+
+
+@_strict
+@dataclass(frozen=True)
+class AIARenderSettings:
+    """What is drawn of an AIA model or its fits."""
+
+    view: Literal["all", "modes", "reconstruction", "identity", "normalised", "relit"]
+    relight: str | tuple[_Degrees, _Degrees]
+    modes: PositiveCount
+    sigmas: Positive
+    size: Annotated[int, Field(ge=32, le=1024)]
