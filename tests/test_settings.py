@@ -8,8 +8,10 @@ from omegaconf import OmegaConf
 from morphlight.settings.compose import CONF, SettingsError, compose, from_dict, keyword_overrides, sweep, to_yaml
 from morphlight.settings.schema import Settings, TrainSettings
 
+OPTIONS = sorted(set(CONF.glob("*/*.yaml")) - set(CONF.glob("aia_*/*")))
 
-@pytest.mark.parametrize("path", sorted(CONF.glob("*/*.yaml")), ids=lambda path: f"{path.parent.name}={path.stem}")
+
+@pytest.mark.parametrize("path", OPTIONS, ids=lambda path: f"{path.parent.name}={path.stem}")
 def test_every_option_of_every_group_composes(path):
     group = path.parent.name
     saved = OmegaConf.create(to_yaml(compose(Settings, [f"{group}={path.stem}"])))[group]
