@@ -14,7 +14,7 @@ from torch import Tensor
 
 from morphlight.fit.closeup import Closeup
 from morphlight.fit.quality import Quality
-from morphlight.fit.target import Targets
+from morphlight.fit.target import WINDOW_MM, Targets
 from morphlight.fit.unwrap import observe
 from morphlight.geometry.camera import Camera
 from morphlight.geometry.rotations import angles_from_rotation
@@ -197,7 +197,8 @@ class Face:
         if surface not in ("photo", "model"):
             raise ValueError(f"There is no surface {surface!r}. Use photo, model or shape.")
         # A finer texture than both the photo and the new picture would only take longer.
-        across = min(float(self.scene.camera.pixels_per_mm) * _FRAME_MM, size or LARGEST_SIZE)
+        kept = 1 / self.closeup.step if self.closeup else float(self.target.zoom)
+        across = min(float(self.scene.camera.pixels_per_mm) * kept * WINDOW_MM, size or LARGEST_SIZE)
         side = next((side for side in _TEXTURE_SIZES if side >= across), _TEXTURE_SIZES[-1])
         skin = self._skin("hair" if surface == "photo" and size is None else surface, side)
         return skin.as_fitted if not relit else skin.neutral if size else skin.as_exposed

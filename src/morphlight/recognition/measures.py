@@ -12,6 +12,7 @@ import numpy as np
 from jaxtyping import Bool, Float
 
 _RANKS, _FALSE_RATES = (1, 5, 10), (0.1, 0.01, 0.001)
+_FALSE_STEPS = 200
 
 
 @dataclass(frozen=True)
@@ -25,9 +26,12 @@ class Curve:
     @classmethod
     def of(cls, true: Float[np.ndarray, " N"], false: Float[np.ndarray, " M"]) -> "Curve":
         """Find every corner of the curve. A true claim that can never succeed scores minus infinity."""
-        steps = np.concatenate([true[np.isfinite(true)], [false.min(), false.max()]]).astype(false.dtype)
+        true, false = np.sort(true), np.sort(false)
+        # The corners are at the true scores. A sample of the false ones, dense at the top, traces the rate between.
+        sample = false[-np.geomspace(1, len(false), _FALSE_STEPS).round().astype(int)]
+        steps = np.concatenate([true[np.isfinite(true)], sample])
         threshold = np.unique([steps, np.nextafter(steps, np.inf)])
-        return cls(threshold, *(1 - np.searchsorted(np.sort(each), threshold) / len(each) for each in (true, false)))
+        return cls(threshold, *(1 - np.searchsorted(each, threshold) / len(each) for each in (true, false)))
 
     def true_rate_at(self, false_rate: float) -> float:
         """Return the best true rate at no more than this false rate."""
@@ -37,6 +41,8 @@ class Curve:
     def equal_error(self) -> tuple[float, float]:
         """The rate at which false acceptances and false rejections are equal, and its threshold."""
         gap = 1 - self.true_rate - self.false_rate
+        if (equal := gap == 0).any():
+            return float(self.false_rate[equal][0]), float(self.threshold[equal][[0, -1]].mean())
         after = max(int(np.argmax(gap >= 0)), 1)
         near = slice(after - 1, after + 1)
         rate, threshold = (float(np.interp(0, gap[near], each[near])) for each in (self.false_rate, self.threshold))

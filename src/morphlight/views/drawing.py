@@ -7,6 +7,7 @@ import torch
 from jaxtyping import Float
 from PIL import ImageColor
 from torch import Tensor
+from torch.nn import functional
 
 from morphlight.geometry.camera import Camera
 from morphlight.render.renderer import Renderer
@@ -31,6 +32,15 @@ class Subject:
     @torch.no_grad()
     def draw(self, camera: Camera, size: tuple[int, int]) -> Float[Tensor, "4 H W"]:
         """Return sRGB times coverage, and the coverage."""
+        # Most of a picture is ground, which isn't worth shading.
+        pixels, limit = camera.project(self.vertices)[0], torch.tensor(size[::-1])
+        first = (pixels.amin(0).floor() - 1).clamp(min=0).minimum(limit - 1)
+        last = (pixels.amax(0).ceil() + 2).maximum(first + 1).minimum(limit)
+        (left, top), (right, bottom) = first.long().tolist(), last.long().tolist()
+        layer = self._draw_all(camera.resampled(first[None], 1.0), (bottom - top, right - left))
+        return functional.pad(layer, (left, size[1] - right, top, size[0] - bottom))
+
+    def _draw_all(self, camera: Camera, size: tuple[int, int]) -> Float[Tensor, "4 H W"]:
         height, width = (side * _OVERSAMPLING for side in size)
         fine, rows = camera.resampled(0.0, _OVERSAMPLING), max(_PIXELS_PER_STRIP // width, 1)
         strips = []

@@ -23,6 +23,7 @@ _OUTLINE_MM = (1.5, 5.0)
 _NEAR_OUTLINE_MM = (12.0, 6.0)
 # How far a colour's logarithm may be from the skin's before it is hair, or background.
 _HAIR_CONTRAST, _BACKGROUND_CONTRAST = (0.45, 0.9), (0.7, 1.3)
+_MOST_BRIGHTENING = 1.6
 _DARKER_THAN_SKIN = (-0.6, -0.1)
 _LIGHT_ERROR_MM, _TONE_MM, _SEAM_MM, _BEARD_MM = 7.0, 14.0, 4.0, 8.0
 _BRIGHTEST_SKIN, _USUAL_LAMP_SHADING = 0.9, 0.85
@@ -81,8 +82,10 @@ class Skin:
         chroma = chroma - chroma.mean(0)
         usual = weighted_mean(chroma, self.atlas.face)
         paleness = 1 - (chroma * usual).sum(0) / (usual.square().sum() + 1e-6)
-        warmth = self.shading / luma(self.shading[None])
-        albedo = self.albedo * self.shading.sqrt() * warmth ** (paleness.clamp(0, 1) * (warmth[0] > warmth[2]) / 2)
+        level = luma(self.shading[None])
+        warmth = self.shading / level
+        kept = warmth.sqrt() * level.sqrt().minimum(level * _MOST_BRIGHTENING)
+        albedo = self.albedo * kept * warmth ** (paleness.clamp(0, 1) * (warmth[0] > warmth[2]) / 2)
         brightest = albedo.amax(0)[self.atlas.face[0] > 0.5]
         headroom = max(float(brightest[:: len(brightest) // 10_000 + 1].quantile(0.9)) / _BRIGHTEST_SKIN, 1)
         # Clipping one channel at a time would turn bright skin yellow.
@@ -145,7 +148,9 @@ def _foreign(
     contrast = _contrast(difference).minimum(_contrast(difference - further_in * atlas.jaw))
     background = ramp(inset_mm, *_NEAR_OUTLINE_MM) * ramp(contrast, *_BACKGROUND_CONTRAST)
     found = hair.maximum(background) * ramp(trust, 0, 0.1) * (1 - atlas.inner)
-    return ramp(blurred(found, 3 / atlas.texel_mm), 0.02, 0.45)
+    # A patch of skin colour in the midst of hair is a highlight, or part of a hat.
+    amid = atlas.hairy * ramp(blurred(found, 8 / atlas.texel_mm), 0.35, 0.55)
+    return ramp(blurred(found, 3 / atlas.texel_mm), 0.02, 0.45).maximum(amid)
 
 
 def _contrast(difference: Float[Tensor, "3 S S"]) -> Float[Tensor, "1 S S"]:
