@@ -1,6 +1,6 @@
 """Gives frontalised, evenly lit IMM probes to dlib's recogniser, with the untouched type 1 photos as its gallery.
 
-Needs the packages `dlib` and `face_recognition_models`. A probe in which either program finds no face is a miss.
+Needs the extra `outside-recogniser`. A probe in which either program finds no face is a miss.
 """
 
 from importlib.util import find_spec
