@@ -15,7 +15,7 @@ stages:
     costs: [pixel]
     albedo_modes: 6
     samples: 400
-    shrink: 6
+    shrink: 4
     leniency: 5
   turn:
     steps: 4
@@ -23,26 +23,30 @@ stages:
     costs: [landmark, pixel]
     albedo_modes: 6
     samples: 400
-    shrink: 6
+    shrink: 2
     leniency: 2
-  settle:
+  settle: &settle
     steps: 4
     free: [light, pose, identity, albedo]
-    costs: [landmark, pixel]
-    identity_modes: 10
+    costs: [landmark, edge, pixel]
+    identity_modes: 30
     albedo_modes: 10
     samples: 600
-    shrink: 4
+    shrink: 2
+  retry: *settle
   shape:
     steps: 4
     free: [light, pose, expression, identity, albedo]
     costs: [landmark, edge, pixel]
-    identity_modes: 30
+    identity_modes: 80
     albedo_modes: 20
     samples: 1000
-    shrink: 3
-keep: {turn: 6, settle: 3}
+    shrink: 2
+keep: {turn: 4, settle: 1, retry: 2}
+spread: {retry: 8.0}   # before this stage, the best pose is joined by four that are so many degrees away
+identity_weight: 5.0       # of the shape prior, during the search
 correlation_worth: 100.0   # what a perfect match of the photo's detail is worth, against the costs of points and prior
+outline_worth: 1.5         # what it is worth for a point of the outline to lie on a clear edge
 
 # The thesis's steps. With them, the default fit measured worse: see docs/method.md.
 equalise_background: false   # paint black what is not skin

@@ -30,6 +30,12 @@ def register(commands: Commands) -> None:
     parser.add_argument(
         "--list", type=user_path, action="append", default=[], metavar="FILE", help="a file with a path on each line"
     )
+    parser.add_argument(
+        "--points",
+        type=user_path,
+        metavar="FILE|DIR",
+        help="start from three or more points, not the detector: CSV, JSON, .pts or .asf, or a folder of them",
+    )
     add_run_options(parser)
 
 
@@ -47,14 +53,16 @@ def run(arguments: argparse.Namespace) -> int:
 
     paths, overrides = split_words(arguments.words, Settings)
     listed = [path for file in arguments.list for path in read_list(file)]
-    return fit_paths([*paths, *arguments.literal_paths, *listed], overrides, arguments)
+    return fit_paths([*paths, *arguments.literal_paths, *listed], overrides, arguments, arguments.points)
 
 
-def fit_paths(paths: Sequence[str | Path], overrides: Sequence[str], arguments: argparse.Namespace) -> int:
+def fit_paths(
+    paths: Sequence[str | Path], overrides: Sequence[str], arguments: argparse.Namespace, points: Path | None = None
+) -> int:
     """Do one run, or each run of a sweep."""
     from morphlight.cli.progress import Progress, closing_summary
     from morphlight.fit.fitter import Fitter
-    from morphlight.run import RunError, find_inputs, fit_photos
+    from morphlight.run import PointSource, RunError, find_inputs, fit_photos
     from morphlight.run.marker import fresh_folder
     from morphlight.settings.compose import compose, sweep, to_yaml
     from morphlight.settings.schema import Settings
@@ -70,6 +78,11 @@ def fit_paths(paths: Sequence[str | Path], overrides: Sequence[str], arguments: 
         raise RunError(f"{where} Name photos or folders of them, or try `morphlight demo`.")
     if arguments.overwrite and not any(map(os.path.lexists, inputs)):
         raise RunError(f"No input exists, so nothing was overwritten. Check the path {inputs[0]}.")
+    hints = PointSource(points, inputs) if points else None
+    if hints and (unmarked := hints.unmarked):
+        warn(
+            f"{points} has no points for {len(unmarked)} of the photos, such as {unmarked[0]}. They go to the detector."
+        )
 
     root, failures = arguments.output, 0
     for number, (variant, settings) in enumerate(zip(variants, runs, strict=True)):
@@ -81,7 +94,13 @@ def fit_paths(paths: Sequence[str | Path], overrides: Sequence[str], arguments: 
         try:
             with Progress() as progress:
                 outcome = fit_photos(
-                    fitter, inputs, folder, overwrite=arguments.overwrite, on_plan=progress.start, on_photo=progress.add
+                    fitter,
+                    inputs,
+                    folder,
+                    overwrite=arguments.overwrite,
+                    hints=hints,
+                    on_plan=progress.start,
+                    on_photo=progress.add,
                 )
         except KeyboardInterrupt:
             warn(f"To resume, run the same command with -o {root} and without --overwrite.")

@@ -9,10 +9,12 @@ from jaxtyping import Bool, Float
 from kornia.filters import canny
 from scipy.ndimage import distance_transform_edt
 from torch import Tensor
+from torch.nn import functional
 
 from morphlight.costs.surface import shrunk
 from morphlight.fit.target import Targets
 from morphlight.fit.terms import Terms
+from morphlight.geometry.camera import Camera
 from morphlight.geometry.rotations import angles_from_rotation, rotation_from_angles
 from morphlight.io.point_names import LANDMARK_NAMES
 from morphlight.model.morphable import Scene
@@ -22,7 +24,15 @@ _CANNY_THRESHOLDS = (0.12, 0.25)
 _SHRINK = 2
 # The compared rectangle reaches this far beyond the landmarks: from just above the brows to just below the chin.
 _MARGIN_MM = 8.0
-_MOVES = ((0, 0), (1, 0), (-1, 0), (0, 1), (0, -1))
+# A step each way in yaw and in pitch.
+MOVES = ((1, 0), (-1, 0), (0, 1), (0, -1))
+
+
+def turned_about(camera: Camera, pivot: Float[Tensor, "B 3"], degrees: Float[Tensor, "B 2"]) -> Camera:
+    """Add to the yaw and the pitch, holding still a point that is given in the camera frame."""
+    rotation = rotation_from_angles(angles_from_rotation(camera.rotation) + functional.pad(degrees.deg2rad(), (0, 1)))
+    arm = rotation @ camera.rotation.mT @ (pivot - camera.translation)[..., None]
+    return replace(camera, rotation=rotation, translation=pivot - arm[..., 0])
 
 
 def edge_map(image: Float[Tensor, "1 3 H W"]) -> Bool[Tensor, "H W"]:
@@ -46,8 +56,7 @@ def refine_on_edges(terms: Terms, scene: Scene, target: Targets, settings: Start
     size, zoom = (image.shape[2], image.shape[3]), image.shape[2] / target.size[0]
     vertices, texture = model(scene.identity, scene.expression, scene.albedo)
     landmarks = model.landmarks.on(vertices, model.triangles)
-    nose_tip = landmarks[0, LANDMARK_NAMES["nose_tip"]]
-    angles = angles_from_rotation(camera.rotation)
+    nose_tip = camera.transform(landmarks)[:, LANDMARK_NAMES["nose_tip"]]
 
     pixels, margin = camera.resampled(0, zoom).project(landmarks)[0], _MARGIN_MM * zoom * target.pixels_per_mm
     (left, top), (right, bottom) = (
@@ -57,9 +66,7 @@ def refine_on_edges(terms: Terms, scene: Scene, target: Targets, settings: Start
     photo = (edge_map(image) & usable)[top:bottom, left:right]
 
     def turned(place: tuple[int, int]) -> Scene:
-        rotation = rotation_from_angles(angles + torch.tensor([*place, 0]) * math.radians(settings.edge_step_size))
-        translation = camera.translation + (camera.rotation - rotation) @ nose_tip
-        return replace(scene, camera=replace(camera, rotation=rotation, translation=translation))
+        return replace(scene, camera=turned_about(camera, nose_tip, torch.tensor([place]) * settings.edge_step_size))
 
     @cache
     def score(place: tuple[int, int]) -> float:
@@ -68,5 +75,5 @@ def refine_on_edges(terms: Terms, scene: Scene, target: Targets, settings: Start
 
     here = (0, 0)
     for _ in range(settings.edge_steps):
-        here = min([(here[0] + yaw, here[1] + pitch) for yaw, pitch in _MOVES], key=score)
+        here = min([here, *((here[0] + yaw, here[1] + pitch) for yaw, pitch in MOVES)], key=score)
     return turned(here)

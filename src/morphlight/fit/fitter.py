@@ -137,6 +137,7 @@ class Fitter:
         if not starts:
             return []
         if person is None and len(starts) > (limit := self.settings.batch_size):
+            # A callback tells faces by their rows, which a later batch would use again.
             first = self.solve(starts[:limit], callback=callback)
             return first + [
                 face for at in range(limit, len(starts), limit) for face in self.solve(starts[at : at + limit])
@@ -235,9 +236,14 @@ class Fitter:
 def _device(settings: Settings) -> torch.device:
     if settings.renderer == "pytorch3d" and (problem := pytorch3d_problem()):
         raise SettingsError(f"PyTorch3D cannot be imported ({problem}). Install it, or use renderer=builtin.")
-    if settings.device == "auto":
+    return chosen_device(settings.device)
+
+
+def chosen_device(name: str) -> torch.device:
+    """Return the device that the `device` setting stands for."""
+    if name == "auto":
         return torch.device("cuda" if torch.cuda.is_available() else "cpu")
-    device = torch.device(settings.device)
+    device = torch.device(name)
     if device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count():
-        raise SettingsError(f"device={settings.device}, but torch finds no such GPU. Use device=cpu or device=auto.")
+        raise SettingsError(f"device={name}, but torch finds no such GPU. Use device=cpu or device=auto.")
     return device

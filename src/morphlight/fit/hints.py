@@ -25,7 +25,7 @@ _LEAST_GAP, _LEAST_WIDTH = 0.02, 0.005
 def landmark_rows(landmarks: Landmarks) -> Float[Tensor, "*shape"]:
     """Return named points or any array as a tensor."""
     if isinstance(landmarks, Mapping):
-        landmarks = landmarks_from_names(landmarks)
+        landmarks = landmarks_from_names(landmarks.items())
     if isinstance(landmarks, Tensor):
         return landmarks.detach().cpu().float()
     return torch.from_numpy(np.array(landmarks, np.float32))

@@ -14,8 +14,8 @@ from morphlight.fit.start import WIDEST_LENS, Sighting
 from morphlight.geometry.camera import Camera
 
 WINDOW_MM = 240.0
-# The spread of a picture's chroma, of 255, below which it is grey or evenly tinted.
-_GREY_CHROMA = 1.5
+# A picture is monochrome if a curve of this degree in its luma gives nearly all its chroma to within so much, of 255.
+_TINT_DEGREE, _GREY_CHROMA = 8, 3.5
 
 
 @dataclass(frozen=True)
@@ -79,8 +79,6 @@ def cut_target(
     window, usable = cut_window(picture, left, top, zoom, size)
     if mask is not None:
         usable &= cut_window(mask, left, top, zoom, size)[0][..., 0] > 127
-    middle = window[size // 4 : -size // 4 : 4, size // 4 : -size // 4 : 4].astype(np.float32)
-    grey = np.abs(np.diff(middle, axis=2)).mean() < _GREY_CHROMA
 
     def moved(points: Float[Tensor, "N 2"]) -> Float[Tensor, "1 N 2"]:
         return ((points + 0.5 - corner) * zoom - 0.5)[None]
@@ -88,7 +86,7 @@ def cut_target(
     return Targets(
         torch.from_numpy(window).permute(2, 0, 1)[None].contiguous(),
         torch.from_numpy(usable)[None, None],
-        torch.tensor([bool(grey)]),
+        torch.tensor([is_monochrome(window)]),
         corner,
         torch.tensor([zoom]),
         moved(camera.centre)[0],
@@ -98,6 +96,17 @@ def cut_target(
         moved(sighting.landmarks),
         sighting.landmark_sigma[None] * zoom,
     )
+
+
+def is_monochrome(window: UInt8[np.ndarray, "H W 3"]) -> bool:
+    """Tell whether a picture is grey or evenly tinted, as sepia is: its chroma is then a function of its luma."""
+    # JPEG smears chroma across edges, which hardly shows in a thumbnail.
+    thumbnail = Image.fromarray(window).resize((32, 32), Image.Resampling.BOX)
+    colours = np.asarray(thumbnail, np.float64).reshape(-1, 3)
+    brightness, chroma = colours.mean(1) / 255, np.diff(colours, axis=1)
+    curves = np.polynomial.chebyshev.chebvander(2 * brightness - 1, _TINT_DEGREE)
+    misfit = np.abs(chroma - curves @ np.linalg.lstsq(curves, chroma, rcond=None)[0]).mean(1)
+    return bool(np.quantile(misfit, 0.9) < _GREY_CHROMA)
 
 
 def cut_window(

@@ -1,14 +1,17 @@
 """The names of landmarks. Left and right are the person's own: their left eye is on the right of an upright photo."""
 
+import math
 import re
-from collections.abc import Mapping
+import reprlib
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from difflib import get_close_matches
 from typing import Any
 
 import numpy as np
 from jaxtyping import Float
 
-from morphlight.io.points import PointsError
+from morphlight.io.points import PointsError, to_number
 
 LANDMARK_NAMES = {
     "right_eye_outer": 36,
@@ -47,10 +50,10 @@ def landmark_name(index: int) -> str:
     return next((name for name, known in LANDMARK_NAMES.items() if known == index), f"row {index}")
 
 
-def landmarks_from_names(points: Mapping[str, Any]) -> Float[np.ndarray, "68 2"]:
-    """Lay out named points, each (x, y), {"x": x, "y": y} or None, as 68 rows with NaN for the rest."""
+def landmarks_from_names(points: Iterable[tuple[str, Any]]) -> Float[np.ndarray, "68 2"]:
+    """Lay out named points, in any form that `coordinates` takes, as 68 rows with NaN for the rest."""
     landmarks = np.full((68, 2), np.nan)
-    for name, point in points.items():
+    for name, point in points:
         index = landmark_index(str(name))
         if index is None:
             close = get_close_matches(str(name).lower(), LANDMARK_NAMES, 1)
@@ -61,8 +64,7 @@ def landmarks_from_names(points: Mapping[str, Any]) -> Float[np.ndarray, "68 2"]
             )
         if np.isfinite(landmarks[index]).all():
             raise PointsError(f"{landmark_name(index)} is given twice. Keep one.")
-        if point is not None:
-            landmarks[index] = _coordinates(name, point)
+        landmarks[index] = coordinates(name, point)
     return landmarks
 
 
@@ -77,20 +79,29 @@ def landmarks_from_imm(points: Float[np.ndarray, "58 2"]) -> Float[np.ndarray, "
     return landmarks
 
 
-def _coordinates(name: str, point: Any) -> tuple[float, float]:
-    try:
-        if isinstance(point, Mapping):
-            lowered = {str(key).lower(): value for key, value in point.items()}
-            point = lowered["x"], lowered["y"]
-        x, y = [point] if isinstance(point, str) else point
-        return float(x), float(y)
-    except (KeyError, TypeError, ValueError):
-        raise PointsError(f"{name} must be two numbers, x and y, not {point!r}.") from None
+def coordinates(name: str, point: Any) -> tuple[float, float]:
+    """Return the numbers in (x, y) or {"x": x, "y": y}, which may be text. None, for an unknown point, gives NaN."""
+    values = [None, None] if point is None else point
+    if isinstance(values, Mapping):
+        lowered = {str(key).lower(): value for key, value in values.items()}
+        values = [lowered.get(axis, "") for axis in "xy"]
+    with suppress(TypeError, ValueError, OverflowError):
+        pair = [values] if isinstance(values, str) else values
+        x, y = (
+            math.nan if each is None else to_number(each) if isinstance(each, str) else float(each) for each in pair
+        )
+        if x is not None and y is not None and not (math.isinf(x) or math.isinf(y)):
+            return x, y
+    raise PointsError(f"{name} must be two numbers, x and y, not {reprlib.repr(point)}.")
+
+
+def split_words(name: str) -> list[str]:
+    """Return the words of a name in lower case, whatever separates them."""
+    return re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
 
 
 def _words(name: str) -> str:
-    words = re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
-    return " ".join(sorted(_SYNONYMS.get(word, word) for word in words if word not in _FILLERS))
+    return " ".join(sorted(_SYNONYMS.get(word, word) for word in split_words(name) if word not in _FILLERS))
 
 
 _BY_WORDS = {_words(name): index for name, index in LANDMARK_NAMES.items()}

@@ -5,6 +5,7 @@ from morphlight.run.finding import Hints, HintSource
 from morphlight.run.inputs import find_inputs, read_list
 from morphlight.run.photos import reread_photo
 from morphlight.run.pipeline import Outcome, fit_photos
+from morphlight.run.points import PointSource
 from morphlight.run.records import Record
 from morphlight.run.results import Results, load_results
 
@@ -13,6 +14,7 @@ __all__ = [
     "Hints",
     "Outcome",
     "PhotoError",
+    "PointSource",
     "Record",
     "Results",
     "RunError",

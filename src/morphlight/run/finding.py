@@ -12,6 +12,7 @@ from morphlight.fit.fitter import Fitter
 from morphlight.fit.hints import Landmarks, landmark_rows
 from morphlight.fit.starter import Start
 from morphlight.io.images import UnreadableImage
+from morphlight.io.points import PointsError
 from morphlight.run.photos import decode, read_hashed
 from morphlight.run.records import Record, error_fields
 
@@ -67,6 +68,8 @@ def find_faces(fitter: Fitter, hint_source: HintSource | None, path: Path) -> Fo
         starts = fitter.find(picture, **vars(hints))
     except UnreadableImage as error:
         return Found(path, fields | {"status": "unreadable", "message": str(error)})
+    except PointsError as error:
+        return Found(path, fields | {"status": "error", "message": str(error)})
     except Exception as error:  # one photo must not stop the others
         return Found(path, fields | error_fields(error))
     return Found(path, fields if starts else fields | {"status": "no_face", "message": _NO_FACE}, starts)

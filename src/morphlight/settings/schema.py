@@ -110,7 +110,10 @@ class StartSettings:
     crop_size: CropSize
     stages: dict[str, Stage]
     keep: dict[str, PositiveCount]
+    spread: dict[str, Positive]
+    identity_weight: Positive
     correlation_worth: NonNegative
+    outline_worth: NonNegative
     equalise_background: bool
     stretch_contrast: bool
     edge_steps: Count
