@@ -1,7 +1,8 @@
 crop_size: 224   # pixels across the window of 240 mm about the face
 
 # Stages run in order; visibility, outliers and edges are found anew before each. `steps` is the most a stage takes,
-# `samples` is the pixel cost's, `shrink` divides the crop's size, and `leniency` multiplies the robust scale.
+# `samples` is the pixel cost's, `shrink` divides the crop's size, and `leniency` multiplies the robust scale
+# and the edges' reach and noise.
 # `search_light` first picks a lamp from a table. Modes that are not limited are all free.
 stages:
   landmarks:

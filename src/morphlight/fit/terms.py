@@ -50,7 +50,7 @@ class Terms:
             vertices = self.surfaces.model.vertices(scene.identity, scene.expression)
             depth = self.renderer.rasterise(vertices, scene.camera, targets.size).depth
             if "edge" in wanted:
-                costs.append(self.edges(scene, targets, vertices, depth))
+                costs.append(self.edges(scene, targets, vertices, depth, stage.leniency))
             if "pixel" in wanted and stage.samples:
                 costs.append(self.pixels(stage, scene, targets, vertices, depth))
         return costs
@@ -68,19 +68,25 @@ class Terms:
         return costs
 
     def edges(
-        self, scene: Scene, targets: Targets, vertices: Float[Tensor, "B V 3"], depth: Float[Tensor, "B S S"]
+        self,
+        scene: Scene,
+        targets: Targets,
+        vertices: Float[Tensor, "B V 3"],
+        depth: Float[Tensor, "B S S"],
+        leniency: float = 1.0,
     ) -> EdgeCost:
         """Return the edge cost of the contour as it is now."""
         settings, scale = self.settings.edge, scene.camera.pixels_per_mm
+        reach_mm, sigma_mm = settings.reach_mm * leniency, settings.sigma_mm * leniency
         contour = occluding_contour(self.surfaces, vertices, scene.camera, depth, settings.points)
         # A point whose search would touch masked pixels must not sway its neighbours either.
-        steps = torch.linspace(-1, 1, 5).to(scale) * (settings.reach_mm + 2)
+        steps = torch.linspace(-1, 1, 5).to(scale) * (reach_mm + 2)
         line = contour.pixels[..., None] + (contour.outward * scale[:, None, None])[..., None] * steps
         clear = _usable(targets, line.flatten(2)).unflatten(1, (-1, len(steps))).amin(2)
         contour = replace(contour, weights=contour.weights * (clear > 0.99))
-        edgels = edges_beside(contour, targets.image, scale, settings.reach_mm)
+        edgels = edges_beside(contour, targets.image, scale, reach_mm)
         weights = settings.weight * contour.weights * edgels.confidence * _usable(targets, edgels.pixels)
-        return EdgeCost(self.surfaces.between(contour.ends, contour.shares), edgels, weights, settings.sigma_mm * scale)
+        return EdgeCost(self.surfaces.between(contour.ends, contour.shares), edgels, weights, sigma_mm * scale)
 
     def first_light(self, stage: Stage, scene: Scene, targets: Targets) -> Float[Tensor, "B L"]:
         """Search a table of lamps for the one that best explains each photo."""

@@ -125,6 +125,7 @@ class StartSettings:
 class QualitySettings:
     max_landmark_error_mm: Positive
     min_correlation: float
+    unconfirmed_margin: NonNegative
     max_identity_rms: Positive
 
 
@@ -166,6 +167,15 @@ class ShapePriorSettings:
     weight: NonNegative
 
 
+@dataclass(frozen=True)
+class StudioSettings:
+    distance_mm: Positive
+    profile_yaw: Positive
+    kept_prior: Positive
+    placing: dict[str, Stage]
+    joint: dict[str, Stage]
+
+
 @_strict
 @dataclass(frozen=True)
 class TrainSettings:
@@ -178,7 +188,8 @@ class TrainSettings:
     texture_size: Annotated[int, Field(ge=32, le=1024)]
     shape_prior: ShapePriorSettings
     calibration_renders: PositiveCount
-    albedo_rounds: Count
+    rounds: Count
+    studio: StudioSettings
     london_people: PositiveCount | None
     london_hold_out: Count
     congress_photos: Count | None

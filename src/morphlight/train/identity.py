@@ -8,10 +8,12 @@ from jaxtyping import Bool, Float, Int
 from scipy.spatial import KDTree
 from torch import Tensor
 
+from morphlight.geometry.mesh import triangle_areas
 from morphlight.geometry.procrustes import align
+from morphlight.model.morphable import MorphableModel
 from morphlight.model.pca import principal_modes
 from morphlight.settings.schema import ShapePriorSettings
-from morphlight.train.head import Head
+from morphlight.train.head import Head, build_head
 from morphlight.train.makehuman import read_target, shape_targets
 
 _FOLDERS = ("asym", "cheek", "chin", "ears", "eyebrows", "eyes", "forehead", "head", "mouth", "neck", "nose")
@@ -105,6 +107,19 @@ def holding_still(factors: Float[Tensor, "N V 3"], measures: Float[Tensor, "N M"
     return factors - torch.einsum("nk,kvc->nvc", directions * removed @ directions.T, factors)
 
 
+def vertex_areas(vertices: Float[Tensor, "V 3"], triangles: Int[Tensor, "F 3"]) -> Float[Tensor, " V"]:
+    """Return the area of the triangles about each vertex."""
+    areas = triangle_areas(vertices, triangles).repeat_interleave(3)
+    return areas.new_zeros(len(vertices)).index_add(0, triangles.flatten(), areas)
+
+
+def importance_of(
+    vertices: Float[Tensor, "V 3"], triangles: Int[Tensor, "F 3"], regions: dict[str, Float[Tensor, " V"]]
+) -> Float[Tensor, " V"]:
+    """Return how much each vertex counts when modes are ranked."""
+    return vertex_areas(vertices, triangles) * (regions["sampling"] + 0.3 * regions["face"] + 0.01) * regions["skin"]
+
+
 def identity_modes(
     factors: Float[Tensor, "N V 3"], mirror: Int[Tensor, " V"], importance: Float[Tensor, " V"], count: int
 ) -> tuple[Float[Tensor, "K V 3"], Bool[Tensor, " K"], Float[Tensor, " K"]]:
@@ -114,3 +129,19 @@ def identity_modes(
     modes, variances = (torch.cat(parts) for parts in zip(*halves, strict=True))
     order = variances.argsort(descending=True)[:count]
     return modes[order], order < len(halves[0][0]), variances[order]
+
+
+def like_population(
+    template: MorphableModel, heads: Float[Tensor, "N V 3"], kept_prior: float
+) -> tuple[dict[str, Tensor], Float[Tensor, " K"]]:
+    """Return the shape tensors of a model with the mean and covariance of fitted heads, and its modes' variances.
+
+    Some of the template's covariance is added, for what the photos don't show and for people unlike these.
+    """
+    mirror = mirror_of(build_head().vertices)
+    mean = (heads.mean(0) + mirrored(heads.mean(0), mirror)) / 2
+    factors = torch.cat([(heads - mean) / len(heads) ** 0.5, template.identity_basis * kept_prior**0.5])
+    regions = dict(zip(template.info.region_names, template.region_weights, strict=True))
+    importance = importance_of(mean, template.triangles, regions)
+    basis, symmetric, variances = identity_modes(factors, mirror, importance, len(template.identity_basis))
+    return {"mean_shape": mean, "identity_basis": basis, "identity_symmetric": symmetric}, variances

@@ -7,6 +7,7 @@ from morphlight.settings.schema import TrainSettings
 from morphlight.train.makehuman import TrainingError
 
 VIEWS = ("front", "left_3quarter", "right_3quarter")
+PROFILES = ("left_profile", "right_profile")
 
 
 @dataclass(frozen=True)
@@ -14,7 +15,7 @@ class TrainingPhotos:
     """Lists of photos, one list for each person."""
 
     neutral: list[list[Path]]
-    smiling: list[list[Path]]
+    profiles: list[list[Path]]
     congress: list[list[Path]]
 
 
@@ -37,8 +38,8 @@ def training_photos(data: Path, settings: TrainSettings) -> TrainingPhotos:
     if wanted and not congress:
         raise TrainingError(f"{data / 'congress'} holds no photos. Add them, or use congress_photos=0.")
 
-    def views(mood: str) -> list[list[Path]]:
-        return [[path for view in VIEWS if (path := person / f"{mood}_{view}.jpg").exists()] for person in people]
+    def views(names: tuple[str, ...]) -> list[list[Path]]:
+        return [[path for name in names if (path := person / f"neutral_{name}.jpg").exists()] for person in people]
 
     chosen = sorted({index * len(congress) // wanted for index in range(wanted)})
-    return TrainingPhotos(views("neutral"), views("smiling"), [[congress[index]] for index in chosen])
+    return TrainingPhotos(views(VIEWS), views(PROFILES), [[congress[index]] for index in chosen])

@@ -1,6 +1,6 @@
 """Trains the default model, using the fitter itself: each step fits photos with the model of the step before."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -15,10 +15,13 @@ from morphlight.fit.fitter import Fitter
 from morphlight.model.file import save_model
 from morphlight.model.morphable import MorphableModel
 from morphlight.settings.compose import to_yaml
-from morphlight.settings.schema import Block, TrainSettings
+from morphlight.settings.schema import StudioSettings, TrainSettings
 from morphlight.train.albedo import AlbedoLearner
 from morphlight.train.detector_points import calibrate, cast_detector_points
-from morphlight.train.photos import training_photos
+from morphlight.train.identity import like_population
+from morphlight.train.makehuman import TrainingError
+from morphlight.train.photos import TrainingPhotos, training_photos
+from morphlight.train.studio import StudioFitter
 from morphlight.train.template import build_template
 
 CARD = Path(__file__).with_name("card.txt")
@@ -26,14 +29,13 @@ CARD = Path(__file__).with_name("card.txt")
 _WITHOUT_PIXELS = [f"preset.stages.{stage}.costs=[landmark,edge]" for stage in ("coarse", "fine")]
 # Nor can a fit be rejected for not looking like the paint: that would drop the darkest skin.
 _WITHOUT_PIXELS.append("quality.min_correlation=0")
-# One person of the London Set, seen six times in even light, is worth this many single portraits.
+# One person of the London Set, seen five times in even light, is worth this many single portraits.
 _STUDIO_TRUST = 4.0
 
 
 def train(data: Path, folder: Path, settings: TrainSettings) -> Path:
     """Train a model from the photos in `data`, and return its file. Each step's model and log go to `folder` too."""
     photos = training_photos(data, settings)
-    studio = [neutral + smiling for neutral, smiling in zip(photos.neutral, photos.smiling, strict=True)]
     generator = torch.Generator().manual_seed(settings.seed)
     (folder / "checkpoints").mkdir(parents=True, exist_ok=True)
     (folder / "config.yaml").write_text(to_yaml(settings))
@@ -50,54 +52,55 @@ def train(data: Path, folder: Path, settings: TrainSettings) -> Path:
         model, errors = calibrate(model, model.mean_albedo[None], settings.calibration_renders // 2, generator)
         keep("1-template", model, identity_variance=variances, landmark_error_mm=errors)
 
-        textures = learn_textures(model, studio, _WITHOUT_PIXELS, studio=True)
-        model, variances = AlbedoLearner(model).model_from(textures, torch.ones(len(textures)), settings.albedo_modes)
+        template, learner = model, AlbedoLearner(model)
+        people = fit_people(model, photos.neutral, _WITHOUT_PIXELS)
+        textures = torch.stack([learner.texture(faces, studio=True) for faces in people])
+        model, variances = learner.model_from(textures, torch.ones(len(textures)), settings.albedo_modes)
         keep("2-first-albedo", model, albedo_variance=variances)
 
-        model = with_mean_of(model, photos.neutral)
-        keep("3-mean-shape", model)
-
-        for number in range(1, settings.albedo_rounds + 1):
-            textures = learn_textures(model, studio, [], studio=True)
-            portraits = learn_textures(model, photos.congress, [], studio=False)
+        for number in range(1, settings.rounds + 1):
+            heads, textures = learn_studio(model, photos, settings.studio)
+            shape, identity_variances = like_population(template, heads, settings.studio.kept_prior)
+            model, errors = calibrate(model.replace(**shape), textures, settings.calibration_renders, generator)
+            learner = AlbedoLearner(model)
+            model, variances = learner.model_from(textures, torch.ones(len(textures)), settings.albedo_modes)
+            portraits = [learner.texture(faces, studio=False)[None] for faces in fit_people(model, photos.congress, [])]
             trust = torch.cat([torch.full((len(textures),), _STUDIO_TRUST), torch.ones(len(portraits))])
-            model, variances = AlbedoLearner(model).model_from(
-                torch.cat([textures, portraits]), trust, settings.albedo_modes
-            )
-            model, errors = calibrate(model, textures, settings.calibration_renders, generator)
-            keep(f"4-albedo-{number}", model, albedo_variance=variances, landmark_error_mm=errors)
+            model, variances = learner.model_from(torch.cat([textures, *portraits]), trust, settings.albedo_modes)
+            curves = {"identity_variance": identity_variances, "albedo_variance": variances}
+            keep(f"3-round-{number}", model, **curves, landmark_error_mm=errors)
 
     save_model(model, folder / "model.safetensors")
     return folder / "model.safetensors"
 
 
 def fit_people(
-    model: MorphableModel, people: Sequence[Sequence[Path]], overrides: Sequence[str], freeze: Collection[Block] = ()
+    model: MorphableModel, people: Sequence[Sequence[Path]], overrides: Sequence[str]
 ) -> Iterator[list[Face]]:
     """Yield the good fits of each person's photos, which share one shape and albedo."""
     fitter = Fitter(*overrides, model=model, identity="folder", max_faces=1)
-    found = ((number, fitter.find(path, freeze=freeze)) for number, paths in enumerate(people) for path in paths)
-    results = fitter.solve_many(found)
-    for paths in tqdm(people, "Fitting", unit=" people", disable=None, leave=False):
+    results = fitter.solve_many((number, fitter.find(path)) for number, paths in enumerate(people) for path in paths)
+    for paths in _progress(people):
         if faces := [face for _ in paths for face in next(results) if face.status == "ok"]:
             yield faces
 
 
-def learn_textures(
-    model: MorphableModel, people: Sequence[Sequence[Path]], overrides: Sequence[str], *, studio: bool
-) -> Float[Tensor, "N 3 H W"]:
-    """Return the albedo of each person who can be fitted."""
-    learner = AlbedoLearner(model)
-    textures = [learner.texture(faces, studio=studio)[None] for faces in fit_people(model, people, overrides)]
-    return torch.cat([model.albedo_basis[:0], *textures])
+def learn_studio(
+    model: MorphableModel, photos: TrainingPhotos, settings: StudioSettings
+) -> tuple[Float[Tensor, "N V 3"], Float[Tensor, "N 3 H W"]]:
+    """Return the head and the albedo of each person of the studio who can be fitted."""
+    fit, learner, heads, textures = StudioFitter(model, settings), AlbedoLearner(model), [], []
+    for views, profiles in zip(_progress(photos.neutral), photos.profiles, strict=True):
+        if faces := [face for face in fit(views, profiles) if face.status == "ok"]:
+            heads.append(faces[0].vertices[0])
+            textures.append(learner.texture(faces, studio=True))
+    if len(heads) < 2:
+        raise TrainingError("Fewer than two people of the London Set could be fitted. Check their photos.")
+    return torch.stack(heads), torch.stack(textures)
 
 
-def with_mean_of(model: MorphableModel, people: Sequence[Sequence[Path]]) -> MorphableModel:
-    """Move the mean head to that of real people. Once only: repeated, it drifts with the fitter's own bias."""
-    identities = torch.cat(
-        [faces[0].scene.identity for faces in fit_people(model, people, _WITHOUT_PIXELS, ["expression"])]
-    )
-    return model.replace(mean_shape=model.vertices(identities.mean(0, keepdim=True) * model.identity_symmetric)[0])
+def _progress(people: Sequence[Sequence[Path]]) -> Iterable[Sequence[Path]]:
+    return tqdm(people, "Fitting", unit=" people", disable=None, leave=False)
 
 
 def _log_step(log: SummaryWriter, name: str, model: MorphableModel, curves: dict[str, Tensor]) -> None:

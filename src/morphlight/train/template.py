@@ -2,11 +2,10 @@
 
 import numpy as np
 import torch
-from jaxtyping import Bool, Float
+from jaxtyping import Bool, Float, Int
 from scipy import ndimage
 from torch import Tensor
 
-from morphlight.geometry.mesh import triangle_areas
 from morphlight.model.morphable import ModelInfo, MorphableModel
 from morphlight.render.texels import texel_fragments
 from morphlight.settings.schema import TrainSettings
@@ -34,19 +33,17 @@ def build_template(settings: TrainSettings) -> tuple[MorphableModel, Float[Tenso
     mean, factors = identity.adult_population(head, face > 0.5, settings.shape_prior)
     mean = (mean + identity.mirrored(mean, mirror)) / 2 - _ORIGIN
     mean[:, 1] -= _TEETH_DROP_MM * regions["teeth"]
-    areas = triangle_areas(mean, triangles).repeat_interleave(3)
-    areas = torch.zeros_like(face).index_add(0, triangles.flatten(), areas)
-    factors = identity.without_similarity(factors, mean, areas * face)
+    factors = identity.without_similarity(factors, mean, identity.vertex_areas(mean, triangles) * face)
     # Whether the lips meet is a matter of expression, not of identity.
     heights = landmarks.on(factors, triangles)[..., 1]
     gaps = heights[:, markup.UPPER_INNER_LIP] - heights[:, markup.LOWER_INNER_LIP]
     factors = identity.holding_still(factors, gaps, _LIP_GAP_SIGMA_MM)
-    importance = areas * (regions["sampling"] + 0.3 * face + 0.01) * regions["skin"]
+    importance = identity.importance_of(mean, triangles, regions)
     basis, symmetric, variances = identity.identity_modes(factors, mirror, importance, settings.identity_modes)
 
-    expressions = {name: head.source @ read_target(path) for name, path in expression_targets().items()}
+    expressions = _expressions(head, mirror)
     # The base mesh's lips are a hair apart, which would show the teeth of a closed mouth.
-    mean = mean - _JAW_CLOSING * torch.from_numpy(expressions["jawOpen"])
+    mean = mean - _JAW_CLOSING * expressions["jawOpen"]
     corners = np.c_[head.triangles.ravel(), head.corner_uvs.reshape(-1, 2)]
     distinct, uv_triangles = np.unique(corners, axis=0, return_inverse=True)
     size = settings.texture_size
@@ -54,7 +51,7 @@ def build_template(settings: TrainSettings) -> tuple[MorphableModel, Float[Tenso
         "mean_shape": mean,
         "identity_basis": basis,
         "identity_symmetric": symmetric,
-        "expression_basis": torch.from_numpy(np.stack(list(expressions.values()))),
+        "expression_basis": torch.stack(list(expressions.values())),
         "expression_bounds": torch.tensor([[0.0], [1.0]]).repeat(1, len(expressions)),
         "triangles": triangles,
         "uvs": torch.from_numpy(distinct[:, 1:]),
@@ -72,6 +69,13 @@ def build_template(settings: TrainSettings) -> tuple[MorphableModel, Float[Tenso
     model = MorphableModel(tensors, ModelInfo(settings.name, tuple(expressions), tuple(regions))).float()
     paint = _paint(model, head)
     return model.replace(mean_albedo=paint, albedo_basis=0.25 * paint[None]), variances.float()
+
+
+def _expressions(head: Head, mirror: Int[Tensor, " V"]) -> dict[str, Float[Tensor, "V 3"]]:
+    units = {name: torch.from_numpy(head.source @ read_target(path)) for name, path in expression_targets().items()}
+    twins = {name: name.replace("Left", "Right") if "Left" in name else name.replace("Right", "Left") for name in units}
+    # Some units are lopsided by a millimetre or two, which a fit would make up for by pulling the mouth sideways.
+    return {name: (unit + identity.mirrored(units[twins[name]], mirror)) / 2 for name, unit in units.items()}
 
 
 def fill_gaps(texture: Float[Tensor, "*batch H W"], known: Bool[Tensor, "H W"]) -> Float[Tensor, "*batch H W"]:
