@@ -23,4 +23,5 @@ output:
 quality:   # a fit past any of these is poor_fit
   max_landmark_error_mm: 4.5   # RMS distance from the landmarks that were found or given
   min_correlation: 0.3         # between the fine detail of the re-render and of the photo
+  unconfirmed_margin: 0.08     # more is asked of a face that the landmark network didn't see, as with given points
   max_identity_rms: 2.0        # standard deviations

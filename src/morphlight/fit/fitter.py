@@ -157,7 +157,7 @@ class Fitter:
         ):
             scene = layout.scene(parameters[None].clone(), start.target.centre)
             scene = replace(scene, camera=start.target.picture_camera(scene.camera))
-            message = quality.complaint(self.settings.quality)
+            message = quality.complaint(self.settings.quality, bool(start.target.detector_points.isfinite().any()))
             status: Any = "poor_fit" if message else "ok"
             faces.append(
                 Face(

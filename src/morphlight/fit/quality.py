@@ -15,6 +15,8 @@ from morphlight.settings.schema import QualitySettings, Stage
 _MEASURING = Stage(0, (), ("pixel",), samples=2000, shrink=2)
 # Detail is what is left of a sample after taking away its surroundings, over this distance.
 _DETAIL_MM = 4.0
+# Detail is capped at this share of its RMS, or the rim of a pair of sunglasses would outweigh the rest of the face.
+_DETAIL_CAP = 0.7
 _LEAST_VISIBLE = 0.15
 
 
@@ -28,11 +30,14 @@ class Quality:
     identity_rms: float
     visible: float
 
-    def complaint(self, limits: QualitySettings) -> str | None:
-        """Return what is wrong and what to do about it, or None. Each test is written so that NaN fails it."""
+    def complaint(self, limits: QualitySettings, confirmed: bool) -> str | None:
+        """Return what is wrong and what to do about it, or None. Each test is written so that NaN fails it.
+
+        A face is `confirmed` if the landmark network saw it too.
+        """
         if not self.visible >= _LEAST_VISIBLE:
             return "Too little of the face is in the picture. Use a photo that shows more of it."
-        if not self.correlation >= limits.min_correlation:
+        if not self.correlation >= limits.min_correlation + (0 if confirmed else limits.unconfirmed_margin):
             return "The fitted head doesn't look like the photo. Check that this is a face, and not mostly hidden."
         if not self.landmark_error_mm <= limits.max_landmark_error_mm:
             return f"The head misses its landmarks by {self.landmark_error_mm:.1f} mm. Check them, or give your own."
@@ -74,7 +79,9 @@ class Inspector:
 
     def _detail(self, values: Float[Tensor, "B N"], seen: Float[Tensor, "B N"]) -> Float[Tensor, "B N"]:
         total, weight = torch.stack([values * seen, seen]) @ self._blur
-        return values - total / weight.clamp(min=1e-9)
+        detail = values - total / weight.clamp(min=1e-9)
+        power = (seen * detail**2).sum(1, keepdim=True) / seen.sum(1, keepdim=True).clamp(min=1e-6)
+        return (detail / (_DETAIL_CAP * power.sqrt().clamp(min=1e-4))).tanh()
 
     def _landmark_error(self, scene: Scene, targets: Targets) -> Float[Tensor, " B"]:
         total, weight = torch.zeros_like(targets.zoom), torch.zeros_like(targets.zoom)
