@@ -13,6 +13,7 @@ from morphlight.model.morphable import MorphableModel, Scene
 from morphlight.render.colour import to_linear, to_srgb
 from morphlight.render.harmonics import SphericalHarmonics
 from morphlight.render.light import Light
+from morphlight.render.mouth import mouth_shade
 from morphlight.render.rasterise import Raster, rasterise
 from morphlight.render.shadows import cast_shadows
 from morphlight.render.silhouette import soft_silhouette
@@ -99,12 +100,12 @@ class Renderer(nn.Module):
         screen = camera.screen(vertices)
         fragments = Fragments.of(rasterise(screen, triangles, size, self.rasteriser), screen, triangles)
         positions = camera.transform(vertices)
-        surface = torch.cat([positions, vertex_normals(positions, triangles)], -1)
-        position, normal = fragments.interpolate(surface, triangles).chunk(2, 1)
+        surface = torch.cat([positions, vertex_normals(positions, triangles), mouth_shade(self.model, vertices)], -1)
+        position, normal, shade = fragments.interpolate(surface, triangles).split(3, 1)
         normal = unit(normal)
         albedo = sample_texture(texture, fragments.interpolate(self.model.uvs[None], self.model.uv_triangles))
         shadows = self.shadows(positions, light, position, normal, min(max(*size, 128), 512))
-        colour = self.shade(light[..., None], albedo, normal, position, shadows)
+        colour = self.shade(light[..., None], albedo, normal, position, shadows) * shade
         alpha = fragments.covered.to(colour.dtype)
         if softness > 0:
             alpha = soft_silhouette(screen[..., :2], triangles, mesh_edges(triangles), fragments.covered, softness)
