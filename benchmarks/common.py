@@ -2,12 +2,14 @@
 
 import argparse
 import os
+import time
 from pathlib import Path
 
 import numpy as np
 import torch
 from scipy.spatial import KDTree
 from scipy.spatial.transform import Rotation
+from threadpoolctl import threadpool_limits
 from trimesh.triangles import closest_point
 
 from morphlight.geometry.mesh import scatter_points, triangle_areas
@@ -22,6 +24,18 @@ def parser(description):
     arguments = argparse.ArgumentParser(description=description, formatter_class=argparse.RawDescriptionHelpFormatter)
     arguments.add_argument("overrides", nargs="*", help="settings, as for `morphlight fit`")
     return arguments
+
+
+def one_core():
+    torch.set_num_threads(1)
+    threadpool_limits(1)
+
+
+def cpu_seconds(job):
+    """The processor time that a call takes, over all threads: other programs disturb it less than the clock's."""
+    began = time.process_time()
+    job()
+    return time.process_time() - began
 
 
 def print_table(header, rows):
