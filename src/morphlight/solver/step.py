@@ -49,6 +49,8 @@ def bounded_step(
     held = ((lowest >= 0) & (gradient >= 0)) | ((highest <= 0) & (gradient <= 0))
     free_step = _solve(model.normal, model.gradient, damping, held, sharing)
     clipped = free_step.clamp(lowest, highest)
+    if clipped.device.type == "cpu" and clipped.equal(free_step):
+        return free_step
     held = held | (clipped != free_step)
     pinned = torch.where(held, clipped, 0)
     gradient = model.gradient + (pinned[:, None] @ model.normal)[:, 0]
