@@ -48,7 +48,7 @@ identity_weight: 5.0       # of the shape prior, during the search
 correlation_worth: 100.0   # what a perfect match of the photo's detail is worth, against the costs of points and prior
 outline_worth: 1.5         # what it is worth for a point of the outline to lie on a clear edge
 
-# The thesis's steps. With them, the default fit measured worse: see docs/method.md.
+# The thesis's steps. None brought a fit from three points closer to the automatic one: see docs/points.md.
 equalise_background: false   # paint black what is not skin
 stretch_contrast: false      # stretch the luma to the full range
 edge_steps: 0                # moves of the pose that lower the distance between the edges of model and photo

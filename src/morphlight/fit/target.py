@@ -15,7 +15,7 @@ from morphlight.geometry.camera import Camera
 
 WINDOW_MM = 240.0
 # A picture is monochrome if a curve of this degree in its luma gives nearly all its chroma to within so much, of 255.
-_TINT_DEGREE, _GREY_CHROMA = 8, 3.5
+_TINT_DEGREE, _GREY_CHROMA = 8, 2.8
 
 
 @dataclass(frozen=True)
@@ -100,13 +100,13 @@ def cut_target(
 
 def is_monochrome(window: UInt8[np.ndarray, "H W 3"]) -> bool:
     """Tell whether a picture is grey or evenly tinted, as sepia is: its chroma is then a function of its luma."""
-    # JPEG smears chroma across edges, which hardly shows in a thumbnail.
-    thumbnail = Image.fromarray(window).resize((32, 32), Image.Resampling.BOX)
-    colours = np.asarray(thumbnail, np.float64).reshape(-1, 3)
+    colours = np.asarray(Image.fromarray(window).resize((96, 96), Image.Resampling.NEAREST), float).reshape(-1, 3)
     brightness, chroma = colours.mean(1) / 255, np.diff(colours, axis=1)
     curves = np.polynomial.chebyshev.chebvander(2 * brightness - 1, _TINT_DEGREE)
-    misfit = np.abs(chroma - curves @ np.linalg.lstsq(curves, chroma, rcond=None)[0]).mean(1)
-    return bool(np.quantile(misfit, 0.9) < _GREY_CHROMA)
+    misfit = chroma - curves @ np.linalg.lstsq(curves, chroma, rcond=None)[0]
+    # JPEG smears chroma across edges, which cancels over a block, whereas the colour of lips or ground doesn't.
+    blocks = misfit.reshape(32, 3, 32, 3, 2).mean((1, 3))
+    return bool(np.quantile(np.abs(blocks).mean(2), 0.9) < _GREY_CHROMA)
 
 
 def cut_window(
