@@ -10,11 +10,13 @@ from torch import Tensor
 from torch.nn import functional
 
 from morphlight.fit.face import Face
-from morphlight.recognition.texture import describe, texture_scores
+from morphlight.recognition.texture import describe, texture_scores, typicality
 from morphlight.settings.match import ScoreName
 
-# Between strangers the cosine spreads about eight times as widely as the texture's score, so this is a real vote.
-_COEFFICIENT_SHARE = 0.08
+# Between strangers the cosine spreads several times as widely as the texture's score, so a small share still counts.
+_COEFFICIENT_SHARE = 0.05
+# A clear, ordinary probe correlates well with everyone. Taking that off changes no rank, and steadies a threshold.
+_TYPICALITY_SHARE = 0.5
 
 
 @dataclass(frozen=True)
@@ -23,11 +25,13 @@ class Signature:
 
     coefficients: Float[Tensor, " K"]
     detail: Int8[Tensor, "3 H W"] | None = None
+    typicality: float = 0.0
 
     @classmethod
     def of(cls, face: Face) -> "Signature":
         """Take shape and albedo coefficients (thesis eq. 5.1), and the detail."""
-        return cls(torch.cat([face.scene.identity[0], face.scene.albedo[0]]), describe(face))
+        coefficients, detail = torch.cat([face.scene.identity[0], face.scene.albedo[0]]), describe(face)
+        return cls(coefficients, detail, typicality(detail, face.renderer.model))
 
 
 def match(
@@ -50,7 +54,8 @@ def _scores(probes: list[Signature], gallery: list[Signature], score: ScoreName)
     cosine = cosine_scores(*(torch.stack([each.coefficients for each in side]) for side in (probes, gallery)))
     if score == "coefficients":
         return cosine
-    texture = texture_scores(_details(probes), _details(gallery))
+    typical = torch.tensor([[each.typicality] for each in probes])
+    texture = texture_scores(_details(probes), _details(gallery)) - _TYPICALITY_SHARE * typical
     return texture if score == "texture" else torch.lerp(texture, cosine, _COEFFICIENT_SHARE)
 
 

@@ -4,6 +4,7 @@ The detail is the gradient of the albedo's logarithm, in a narrow band and scale
 that little is left of any light that the fit missed. Patches of it are correlated where both photos saw the skin.
 """
 
+from functools import lru_cache
 from itertools import product
 
 import torch
@@ -13,8 +14,10 @@ from torch.nn import functional
 
 from morphlight.fit.face import Face
 from morphlight.fit.unwrap import observe
+from morphlight.geometry.sampling import sample_texture
+from morphlight.model.morphable import MorphableModel
 from morphlight.recognition.chart import PIXEL_MM, SIZE, chart_of
-from morphlight.render.colour import luma
+from morphlight.render.colour import luma, to_linear
 from morphlight.views.filters import blurred, local_mean, ramp, weighted_mean
 
 # Raise this with any change to `describe`, so that saved descriptors are made again.
@@ -38,7 +41,24 @@ def describe(face: Face) -> Int8[Tensor, "3 H W"]:
     points, on_face = chart_of(face.renderer.model)
     photo = observe(face, points, PIXEL_MM)
     weight = (2 * photo.seen).clamp(max=1) * on_face * ramp(photo.inset_mm, *_OUTLINE_MM)
-    brightness, shading = (luma(part[None]).clamp(min=0) for part in (photo.colour, photo.shading))
+    return _detail(luma(photo.colour[None]).clamp(min=0), luma(photo.shading[None]).clamp(min=0), weight)
+
+
+def typicality(detail: Int8[Tensor, "3 H W"], model: MorphableModel) -> float:
+    """Return a face's score against the model's mean face, which foretells its scores against strangers."""
+    return float(texture_scores(detail[None], _mean_detail(model)[None]))
+
+
+@lru_cache(maxsize=2)
+def _mean_detail(model: MorphableModel) -> Int8[Tensor, "3 H W"]:
+    points, on_face = chart_of(model)
+    albedo = sample_texture(model.mean_albedo[None], points.interpolate(model.uvs[None], model.uv_triangles))
+    return _detail(luma(points.as_image(to_linear(albedo))), torch.ones_like(on_face), on_face)
+
+
+def _detail(
+    brightness: Float[Tensor, "1 H W"], shading: Float[Tensor, "1 H W"], weight: Float[Tensor, "1 H W"]
+) -> Int8[Tensor, "3 H W"]:
     brightness, shading = (part / weighted_mean(part, weight).clamp(min=1e-6) for part in (brightness, shading))
     albedo = (brightness + _BLACK).log() - (blurred(shading, _SHADING_BLUR) + _SHADING_FLOOR).log()
     smooth = local_mean(albedo, weight + 1e-3, _BAND[0], doubt=0)

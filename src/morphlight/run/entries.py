@@ -73,7 +73,7 @@ class Fits:
                 message = f"{name}: {line['status']}: {line.get('message')}"
             else:
                 try:
-                    signature = Signature(self._coefficients(line), self._detail(line, cache) if cache else None)
+                    signature = self._signature(line, cache)
                 except RunError as error:
                     message, failed = f"{error} score=coefficients needs only the results.", True
                 except Exception as error:  # one face must not stop the others
@@ -88,6 +88,12 @@ class Fits:
                     ours = isinstance(line, dict) and {"source", "status"} <= line.keys()
                     if ours and (self._sources is None or line["source"] in self._sources):
                         yield line
+
+    def _signature(self, line: Record, cache: Path | None) -> Signature:
+        if cache is None:
+            return Signature(self._coefficients(line))
+        detail = self._detail(line, cache)
+        return Signature(self._coefficients(line), detail, texture.typicality(detail, self.results.model))
 
     def _coefficients(self, line: Record) -> Tensor:
         return torch.tensor([*line.get("identity", ()), *([] if self.flat else line.get("albedo", ()))]).float()
