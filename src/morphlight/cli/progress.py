@@ -8,6 +8,7 @@ from morphlight.cli.console import warn
 from morphlight.run import Outcome, Record, load_results
 from morphlight.run.folder import FACES, RESULTS, SUMMARY, TENSORBOARD
 from morphlight.run.resume import Plan
+from morphlight.settings.aia import AIAFitSettings
 from morphlight.settings.schema import Settings
 
 
@@ -46,7 +47,7 @@ class Progress:
             self._bar.update()
 
 
-def closing_summary(outcome: Outcome, settings: Settings) -> str:
+def closing_summary(outcome: Outcome, settings: Settings | AIAFitSettings) -> str:
     """Return what was found, and where the files are."""
     summary, folder = outcome.summary, outcome.folder
     statuses = ", ".join(f"{count} {status}" for status, count in summary["status"].items() if count)
@@ -54,7 +55,7 @@ def closing_summary(outcome: Outcome, settings: Settings) -> str:
     places = {"Results": folder / RESULTS, "Summary": folder / SUMMARY}
     if summary["faces"] == 1:
         face = next(load_results(folder).faces())
-        places |= {name.title(): folder / face[name] for name in ("mesh", "preview") if face[name]}
+        places |= {name.title(): folder / face[name] for name in ("mesh", "preview") if face.get(name)}
     elif (folder / FACES).is_dir():
         places["Faces"] = folder / FACES
     if settings.tensorboard:

@@ -63,10 +63,10 @@ class FitLog:
         """Return the callback for the next batch, or None once the log is full."""
         return Steps(self._limit - self._logged) if self._logged < self._limit else None
 
-    def add_face(self, name: str, face: Face, steps: Sequence[Step]) -> None:
-        """Log a face, if there is still room."""
+    def add_steps(self, name: str, steps: Sequence[Step]) -> str | None:
+        """Log a face's steps and return its tag, if there is still room."""
         if self._logged == self._limit:
-            return
+            return None
         tag = f"{self._logged}-{name}"
         self._logged += 1
         for number, step in enumerate(steps, 1):
@@ -74,6 +74,12 @@ class FitLog:
                 self._writer.add_scalar(f"{tag}/{title}", value, number)
             if number == 1 or step.stage != steps[number - 2].stage:
                 self._writer.add_text(f"{tag}/stage", step.stage, number)
+        return tag
+
+    def add_face(self, name: str, face: Face, steps: Sequence[Step]) -> None:
+        """Log a face, if there is still room."""
+        if (tag := self.add_steps(name, steps)) is None:
+            return
         drawn = panels(face)
         residual = _RESIDUAL_GAIN * (drawn.rerender - drawn.photo).abs()
         for title, picture in {"target": drawn.photo, "render": drawn.rerender, "residual": residual}.items():

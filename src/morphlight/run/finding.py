@@ -16,7 +16,7 @@ from morphlight.io.points import PointsError
 from morphlight.run.photos import decode, read_hashed
 from morphlight.run.records import Record, error_fields
 
-_NO_FACE = "No face was found. If there is a small one, set min_face_size to its width in pixels, or crop the photo."
+NO_FACE = "No face was found. If there is a small one, set min_face_size to its width in pixels, or crop the photo."
 
 
 @dataclass(frozen=True)
@@ -72,4 +72,4 @@ def find_faces(fitter: Fitter, hint_source: HintSource | None, path: Path) -> Fo
         return Found(path, fields | {"status": "error", "message": str(error)})
     except Exception as error:  # one photo must not stop the others
         return Found(path, fields | error_fields(error))
-    return Found(path, fields if starts else fields | {"status": "no_face", "message": _NO_FACE}, starts)
+    return Found(path, fields if starts else fields | {"status": "no_face", "message": NO_FACE}, starts)

@@ -2,8 +2,9 @@
 
 import hashlib
 import os
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -54,7 +55,13 @@ class OutputFolder:
     def of(cls, path: Path, fitter: Fitter, inputs: Iterable[Path]) -> "OutputFolder":
         """Return the folder for a 3D fitter's results."""
         file = model_path(fitter.settings.model.source)
-        return cls(path, fitter.settings, file, _model_bytes(fitter, file), inputs)
+        return cls(
+            path,
+            fitter.settings,
+            file,
+            model_bytes(file, fitter.model.info.digest, partial(save_model, fitter.model)),
+            inputs,
+        )
 
     @contextmanager
     def claimed(self, overwrite: bool) -> Iterator[None]:
@@ -78,6 +85,11 @@ class OutputFolder:
                 write_whole(copy, self._model_bytes)
             self.results.touch()
             yield
+
+    def refusal(self, error: OSError) -> RunError:
+        """Return what to say about a failure to write."""
+        cause = "it is a file" if isinstance(error, FileExistsError) else error.strerror or error
+        return RunError(f"Cannot write to {self.path}: {cause}. Mend that, or choose another folder.")
 
     def remove_face_files(self, keep: Collection[str] = ()) -> None:
         """Remove the meshes and previews but those in `keep`, which are relative to the folder."""
@@ -131,14 +143,14 @@ def _remove_if_empty(folder: Path) -> None:
         folder.rmdir()
 
 
-def _model_bytes(fitter: Fitter, file: Path) -> bytes:
-    """Return the fitter's own model, which may have been made in memory, or whose file may have been replaced."""
+def model_bytes(file: Path, digest: str, save: Callable[[Path], None]) -> bytes:
+    """Return a fitter's own model, which may have been made in memory, or whose file may have been replaced."""
     with suppress(OSError):
         content = file.read_bytes()
-        if hashlib.sha256(content).hexdigest() == fitter.model.info.digest:
+        if hashlib.sha256(content).hexdigest() == digest:
             return content
     with TemporaryDirectory() as scratch:
-        save_model(fitter.model, file := Path(scratch, "model"))
+        save(file := Path(scratch, "model"))
         return file.read_bytes()
 
 

@@ -12,7 +12,6 @@ from typing import TYPE_CHECKING, Any
 from morphlight.fit.face import Face
 from morphlight.fit.fitter import Fitter
 from morphlight.run import journal
-from morphlight.run.errors import RunError
 from morphlight.run.finding import Found, HintSource, find_faces
 from morphlight.run.folder import TENSORBOARD, OutputFolder, flattened
 from morphlight.run.overlap import map_ahead, worker
@@ -83,8 +82,7 @@ def fit_photos(
             if log:
                 log.add_summary(flattened(to_dict(settings)), summary_metrics(summary))
     except OSError as error:
-        cause = "it is a file" if isinstance(error, FileExistsError) else error.strerror or error
-        raise RunError(f"Cannot write to {output.path}: {cause}. Mend that, or choose another folder.") from error
+        raise output.refusal(error) from error
     failures = len(plan.lost) + sum(statuses[status] for status in FAILED)
     return Outcome(output.path, summary, plan.skipped, failures, seconds)
 

@@ -2,7 +2,7 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -19,10 +19,15 @@ _SUFFIXES = (".csv", ".tsv", ".txt", ".json", ".pts", ".asf")
 
 
 class PointSource:
-    """A `HintSource` for a run's photos. `unmarked` lists those that it has no points for."""
+    """A `HintSource` for a run's photos. `unmarked` lists those that it has no points for.
 
-    def __init__(self, path: Path, photos: Sequence[Path]) -> None:
-        self._path, self._table = path, None
+    `convert` turns a photo's points into an array; by default, into the 68 landmarks.
+    """
+
+    def __init__(
+        self, path: Path, photos: Sequence[Path], convert: Callable[[Written], np.ndarray] | None = None
+    ) -> None:
+        self._path, self._table, self._convert = path, None, convert or _landmarks
         if path.is_dir():
             files = [file for file in sorted(path.rglob("*")) if file.suffix.lower() in _SUFFIXES]
             names = {str(file.relative_to(path)): file.relative_to(path).with_suffix("").as_posix() for file in files}
@@ -66,7 +71,7 @@ class PointSource:
         file = self._path if self._table else self._path / name
         written = self._table[name] if self._table else _only_photo(file)
         try:
-            landmarks = _landmarks(written)
+            landmarks = self._convert(written)
         except PointsError as error:
             raise PointsError(f"{file}: {error}") from None
         return Hints(landmarks * as_picture(photo).size if file.suffix.lower() == ".asf" else landmarks)

@@ -43,7 +43,7 @@ def face_fields(face: Face) -> Record:
         raise FloatingPointError("the fit's numbers are not finite")
     converted = {"pose": face.pose._asdict(), "quality": asdict(face.quality)}
     numbers = {
-        name: _rounded(converted.get(name) or getattr(face, name), decimals) for name, decimals in _DECIMALS.items()
+        name: rounded(converted.get(name) or getattr(face, name), decimals) for name, decimals in _DECIMALS.items()
     }
     return {"status": face.status, "message": face.message, "iterations": face.iterations, **numbers}
 
@@ -68,13 +68,14 @@ def from_line(line: bytes) -> Record | None:
     return record if isinstance(record, dict) and isinstance(record.get("format_version"), int) else None
 
 
-def _rounded(value: Any, decimals: int) -> Any:
+def rounded(value: Any, decimals: int) -> Any:
+    """Return arrays and nested numbers as short JSON values."""
     if isinstance(value, np.ndarray):
         return value.astype(np.float64).round(decimals).tolist()
     if isinstance(value, Mapping):
-        return {name: _rounded(item, decimals) for name, item in value.items()}
+        return {name: rounded(item, decimals) for name, item in value.items()}
     if isinstance(value, list):
-        return [_rounded(item, decimals) for item in value]
+        return [rounded(item, decimals) for item in value]
     if isinstance(value, float):
         return round(value, decimals) if math.isfinite(value) else None
     return value
