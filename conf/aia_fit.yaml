@@ -1,12 +1,12 @@
 # `morphlight aia fit`.
 defaults:
   - model: default
-  - solver: gauss_newton   # the Jacobian is the mean face's, so a good step need not lower the cost
+  - solver: lm
   - _self_
 
-steps: 6            # at most, at each level
+steps: [3, 3]       # at most, at each level; the last number serves any further levels
 search_reach: 0.2   # first try every shift up to this share of the face's size; 0 for none
-shape_prior: 1.0    # the weight of the shape coefficients' squares
+shape_prior: 1.5    # the weight of the shape coefficients' squares
 device: auto        # auto, cpu, cuda or cuda:N
 batch_size: 32      # faces fitted together; a face's result doesn't depend on it
 max_faces: null     # without --start: the largest so many faces of each picture; null for all

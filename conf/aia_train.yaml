@@ -9,21 +9,22 @@ labels: files    # files: each picture has a point file beside it; fit: 68 model
 mirror: true     # also learn from mirror images, if the markup is symmetric
 
 shape:
-  modes: 40
+  modes: 50
   locality: 0.5   # the share of the covariance in which distant parts of the face vary independently
   margin: 0.08    # textures reach this share further from the middle than the outermost points, to see the outline
 
-resolutions: [20, 40, 80]   # pixels along the face's longer side, at each level of the fit
-
 alignment:   # the texture model of each level
+  resolutions: [24, 96]   # pixels along the face's longer side, at each level of the fit
   features: edges         # edges, log or intensity
-  identity_modes: 60
+  pixels: 2000            # at most so many are read; the time of a fit and the size of the file grow with them
+  identity_modes: 80
   illumination_modes: 20  # aia_preset=aam sets this to 0, here and below
   regions: 7              # parts whose texture varies independently; 1 for the usual PCA
   focus: 0.7              # how much less a pixel counts if it is far from every point
   evidence: 6.0           # independent values that a texture is worth, for each pixel of its resolution
 
-appearance:   # the log grey levels behind `identity`, `illumination` and the renders, at the highest resolution
+appearance:   # the log grey levels behind `identity`, `illumination` and the renders
+  resolution: 72
   identity_modes: 60
   illumination_modes: 20
   regions: 1

@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from morphlight.aia import AIAFitter, train_aia
     from morphlight.fit.face import Face, Pose
     from morphlight.fit.fitter import Fitter
     from morphlight.geometry.camera import Camera
@@ -14,6 +15,7 @@ if TYPE_CHECKING:
     from morphlight.render.renderer import Renderer
 
 _HOMES = {
+    "AIAFitter": "aia",
     "Camera": "geometry.camera",
     "Face": "fit.face",
     "Fitter": "fit.fitter",
@@ -25,8 +27,10 @@ _HOMES = {
     "SphericalHarmonics": "render.harmonics",
     "load_model": "model.file",
     "save_model": "model.file",
+    "train_aia": "aia",
 }
 __all__ = [
+    "AIAFitter",
     "Camera",
     "Face",
     "Fitter",
@@ -38,6 +42,7 @@ __all__ = [
     "SphericalHarmonics",
     "load_model",
     "save_model",
+    "train_aia",
 ]
 
 

@@ -32,8 +32,15 @@ class SubspaceSettings:
 
 @dataclass(frozen=True)
 class AlignmentSettings(SubspaceSettings):
+    resolutions: Annotated[tuple[Resolution, ...], Field(min_length=1)]
     features: Features
+    pixels: Annotated[int, Field(ge=100)]
     focus: Annotated[float, Field(ge=0, lt=1)]
+
+
+@dataclass(frozen=True)
+class AppearanceSettings(SubspaceSettings):
+    resolution: Resolution
 
 
 @dataclass(frozen=True)
@@ -54,12 +61,16 @@ class AIATrainSettings:
     labels: Literal["files", "fit"]
     mirror: bool
     shape: ShapeSettings
-    resolutions: Annotated[tuple[Resolution, ...], Field(min_length=1)]
     alignment: AlignmentSettings
-    appearance: SubspaceSettings
+    appearance: AppearanceSettings
     lighting: LightingSettings
     detector_pictures: Count
     tensorboard: bool
+
+    @property
+    def resolution(self) -> int:
+        """The pixels across a face in the finest texture."""
+        return max(*self.alignment.resolutions, self.appearance.resolution)
 
 
 @dataclass(frozen=True)
@@ -83,7 +94,7 @@ class AIAFitSettings:
 
     model: ModelSettings
     solver: SolverSettings
-    steps: Count
+    steps: Annotated[tuple[Count, ...], Field(min_length=1)]
     search_reach: Annotated[float, Field(ge=0, le=0.5)]
     shape_prior: Positive
     quality: AIAQualitySettings
