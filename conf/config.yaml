@@ -5,6 +5,7 @@ defaults:
   - solver: lm
   - start: default
   - preset: default
+  - video: default
   - _self_
 
 identity: face        # face: each face has its own shape and albedo; folder: the photos in a folder share them
@@ -19,6 +20,11 @@ output:
   mesh: true
   preview: true
   tensorboard_faces: 4   # faces whose steps, pictures and meshes are logged
+
+camera:   # without a focal length, it is estimated
+  focal_px: null     # in pixels of the photo
+  focal_35mm: null   # or as on 35 mm film, for a photo that wasn't cropped
+  exif: true         # or from the photo's EXIF, unless it shows signs of a crop
 
 quality:   # a fit past any of these is poor_fit
   max_landmark_error_mm: 4.5   # RMS distance from the landmarks that were found or given

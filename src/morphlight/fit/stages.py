@@ -1,12 +1,13 @@
 """Runs the stages of a fit, coarse to fine, on a batch of windows."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import torch
 from jaxtyping import Bool, Float, Int
 from torch import Tensor
 
+from morphlight.costs.base import PointCost
 from morphlight.costs.prior import Prior
 from morphlight.costs.surface import Surfaces
 from morphlight.fit.objective import Objective
@@ -31,6 +32,7 @@ class Batch:
     """Faces being fitted. Those with the same `person` number, which is below the batch's size, share an identity.
 
     Stages on landmarks alone leave the `placed` faces as they are, and the search for a light leaves the `lit` ones.
+    `extra_costs` join those of any stage, in a batch that is no more than one chunk.
     """
 
     targets: Targets
@@ -40,6 +42,7 @@ class Batch:
     person: Int[Tensor, " B"] | None = None
     placed: Bool[Tensor, "B 1"] | bool = False
     lit: Bool[Tensor, "B 1"] | bool = False
+    extra_costs: Sequence[PointCost] = ()
 
 
 class StageRunner:
@@ -71,6 +74,8 @@ class StageRunner:
             return batch
         if stage.search_light and stage.samples and free["light"] and self.settings.costs.pixel.weight:
             batch = self.with_first_light(stage, batch)
+        if stage.find_occlusion and self.settings.costs.pixel.weight:
+            batch = self.with_occlusion(batch)
         objectives = self.objectives(stage, batch)
         columns = objectives[0].columns
         held = batch.frozen | batch.placed if stage.costs == ("landmark",) else batch.frozen
@@ -102,6 +107,7 @@ class StageRunner:
         for chunk in self.chunks(batch):
             targets, parameters = batch.targets[chunk], batch.parameters[chunk]
             costs = self.terms.for_stage(stage, self.layout.scene(parameters, targets.centre), targets)
+            costs += batch.extra_costs
             objectives.append(
                 Objective(self.layout, free, parameters, targets.centre, costs, self.prior, shares[chunk])
             )
@@ -114,6 +120,12 @@ class StageRunner:
             scene = self.layout.scene(batch.parameters[chunk], batch.targets.centre[chunk])
             parameters[chunk, self.layout.slices["light"]] = self.terms.first_light(stage, scene, batch.targets[chunk])
         return replace(batch, parameters=torch.where(batch.frozen | batch.lit, batch.parameters, parameters))
+
+    def with_occlusion(self, batch: Batch) -> Batch:
+        """Find anew what hides each face."""
+        parts = [(batch.parameters[chunk], batch.targets[chunk]) for chunk in self.chunks(batch)]
+        found = [self.terms.with_occlusion(self.layout.scene(rows, each.centre), each).clear for rows, each in parts]
+        return replace(batch, targets=replace(batch.targets, clear=torch.cat(found)))
 
     def chunks(self, batch: Batch) -> list[slice]:
         """Cut a batch into the pieces that are worked on at once."""

@@ -80,6 +80,15 @@ def landmarks_from(pyramid: Pyramid, start: Window) -> Landmarks:
     return found
 
 
+def landmarks_near(pyramid: Pyramid, earlier: Float[np.ndarray, "468 3"]) -> Landmarks:
+    """Follow a mesh from the frame before. One look is enough unless the face has moved off its crop's centre."""
+    window = _window_around(earlier)
+    found = _predict(pyramid, window, both_ways=True)
+    if found.presence >= MIN_PRESENCE and _motion(window, moved := _window_around(found.points)) >= _SETTLED_MOTION:
+        return _predict(pyramid, moved, both_ways=True)
+    return found
+
+
 def _starts(face: Detection) -> Iterator[Window]:
     # The detector's roll is noisy enough that upright is the better guess when it is small.
     likelier, other = (0.0, face.roll) if abs(face.roll) < _NOISY_ROLL else (face.roll, 0.0)

@@ -70,11 +70,20 @@ class PriorSettings:
 
 
 @dataclass(frozen=True)
+class OcclusionSettings:
+    least_contrast: Positive
+    times_usual: Positive
+    spread_mm: Positive
+    landmark_doubt: NonNegative
+
+
+@dataclass(frozen=True)
 class CostSettings:
     pixel: PixelSettings
     edge: EdgeSettings
     landmark: LandmarkSettings
     prior: PriorSettings
+    occlusion: OcclusionSettings
 
 
 Block = Literal["light", "pose", "expression", "identity", "albedo"]
@@ -91,6 +100,7 @@ class Stage:
     shrink: PositiveCount = 1
     leniency: Positive = 1.0
     search_light: bool = False
+    find_occlusion: bool = False
 
 
 @dataclass(frozen=True)
@@ -130,6 +140,33 @@ class QualitySettings:
 
 
 @dataclass(frozen=True)
+class TemporalSettings:
+    weight: NonNegative
+    sigma_mm: Positive
+    scale_mm: Positive
+
+
+@dataclass(frozen=True)
+class VideoSettings:
+    overlay: bool
+    mesh: bool
+    preview: bool
+    key_frames: PositiveCount
+    lookahead: Count
+    search_seconds: NonNegative
+    cut_change: Positive
+    temporal: TemporalSettings
+    stages: dict[str, Stage]
+
+
+@dataclass(frozen=True)
+class CameraSettings:
+    focal_px: Positive | None
+    focal_35mm: Positive | None
+    exif: bool
+
+
+@dataclass(frozen=True)
 class OutputSettings:
     mesh: bool
     preview: bool
@@ -147,6 +184,8 @@ class Settings:
     solver: SolverSettings
     start: StartSettings
     preset: Preset
+    video: VideoSettings
+    camera: CameraSettings
     quality: QualitySettings
     output: OutputSettings
     identity: Literal["face", "folder"]
