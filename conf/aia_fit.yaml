@@ -18,7 +18,8 @@ output:
   tensorboard_faces: 4
 
 quality:   # a fit past any of these is poor_fit
-  min_likeness: 0.5    # the correlation of its edges with the mean face's, as a share of the training pictures'
+  min_likeness: 0.6    # its edges' correlation with the mean face's in the same light, over that in training
   max_shape_rms: 2.0   # standard deviations
   min_inside: 0.6      # the share of its points that lie in the picture
   min_size: 16.0       # pixels along its longer side
+  max_drift: 0.04      # the mean distance, in face sizes, from a start that follows the detector's mesh

@@ -25,10 +25,10 @@ alignment:   # the texture model of each level
 
 appearance:   # the log grey levels behind `identity`, `illumination` and the renders
   resolution: 72
-  identity_modes: 60
-  illumination_modes: 20
-  regions: 1
-  evidence: 6.0
+  identity_modes: 100
+  illumination_modes: 30
+  regions: 7
+  evidence: 12.0
 
 lighting:
   people: 10               # without --lighting, so many training pictures are fitted in 3D

@@ -8,6 +8,6 @@ credit: >-
   research; and portraits of the US Congress (US Government Printing Office, collected in
   github.com/unitedstates/images; public domain).
 appearance:
-  identity_modes: 100
+  identity_modes: 150
 lighting:
-  people: 24
+  people: 20

@@ -6,5 +6,7 @@ alignment:
   features: intensity
   regions: 1
   focus: 0.0
+appearance:
+  regions: 1
 lighting:
   correct_identity: false

@@ -13,7 +13,7 @@ from torch.nn import functional
 from morphlight.aia.alignment import POSE_COLUMNS, Alignment, Level
 from morphlight.aia.closeups import Closeups
 from morphlight.aia.model import AIAModel
-from morphlight.aia.quality import Likeness
+from morphlight.aia.quality import likeness
 from morphlight.aia.texture import TextureModel
 from morphlight.settings.aia import AIAFitSettings
 from morphlight.solver.minimise import Progress, minimise
@@ -45,7 +45,6 @@ class Aligner(nn.Module):
         self.model, self.settings = model, settings
         textures = cast(list[TextureModel], model.levels)
         self.levels = nn.ModuleList(Level(model.shape, texture, settings.shape_prior) for texture in textures)
-        self.likeness = Likeness(model.appearance)
         self.register_buffer("encoder", model.appearance.encoder(), persistent=False)
 
     @torch.no_grad()
@@ -79,5 +78,5 @@ class Aligner(nn.Module):
         if model.lights is not None:
             across, depth = model.lights.direction(illumination).tensor_split([2], 1)
             direction = torch.cat([(placement.rotation @ across[..., None])[..., 0], depth], 1)
-        alike = self.likeness(textures) / model.info.likeness
+        alike = likeness(model.appearance, textures, illumination) / model.info.likeness
         return Aligned(faces.in_picture(faces.points), shape, identity, illumination, direction, alike, steps)

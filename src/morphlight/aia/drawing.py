@@ -11,37 +11,38 @@ from morphlight.aia.features import BLACK
 from morphlight.aia.model import AIAModel
 from morphlight.geometry.sampling import sample_unit
 from morphlight.io.images import to_picture
+from morphlight.render.colour import luma
 from morphlight.report.preview import contact_sheet
 
 # The grey level at which a texture is drawn if no photo sets it, unless less than this share would stay unclipped.
 _EXPOSURE, _UNCLIPPED = 0.5, 0.98
 # In face sizes: the width over which a drawn face fades into its photo.
-_FEATHER = 0.05
+_FEATHER = 0.045
 _MODE_SPAN = 1.3
 
 
 def warp(
     model: AIAModel, texture: Float[Tensor, "1 n"], points: Float[Tensor, "N 2"], size: tuple[int, int]
-) -> tuple[Float[Tensor, "1 H W"], Float[Tensor, "1 H W"], Float[Tensor, "1 H W"]]:
+) -> tuple[Float[Tensor, "1 H W"], Float[Tensor, "1 H W"]]:
     """Carry a texture to points in a picture of this height and width.
 
-    Returns its values, its coverage, and a coverage that fades out towards the rim.
+    Returns its values, and a coverage that fades out towards the rim.
     """
     shape, sampler = model.shape, model.appearance.sampler
-    inset = torch.from_numpy(distance_transform_edt(sampler.covered.cpu().numpy())).to(texture) - 1
-    fade = (inset / (_FEATHER * sampler.kind.resolution)).clamp(0, 1)
+    outside = torch.from_numpy(distance_transform_edt(~sampler.covered.cpu().numpy())).to(texture)
+    fade = (1 - outside / (_FEATHER * sampler.kind.resolution)).clamp(min=0)
     layers = torch.cat([sampler.laid_out(texture[None]), fade[None, None]], 1)
     fragments = shape.cover(points, size)
     places = fragments.interpolate(shape.vertices(shape.mean)[None], shape.triangles)
     values, faded = fragments.as_image(sample_unit(layers, places * (2 * sampler.kind.resolution / len(fade))))[
         0
     ].split(1)
-    return values, fragments.covered.to(texture), faded
+    return values, faded
 
 
 def draw(model: AIAModel, points: Float[Tensor, "N 2"], texture: Float[Tensor, "1 n"], size: int) -> Tensor:
     """Return a (3, size, size) picture of a shape in face sizes and a texture, on black."""
-    values, covered, _ = warp(model, texture, (points / _MODE_SPAN + 0.5) * size - 0.5, (size, size))
+    values, covered = warp(model, texture, (points / _MODE_SPAN + 0.5) * size - 0.5, (size, size))
     exposure = (1 / texture.quantile(_UNCLIPPED).exp()).clamp(max=_EXPOSURE)
     return ((values.exp() * exposure - BLACK) * covered).clamp(0, 1).expand(3, -1, -1)
 
@@ -57,11 +58,11 @@ def into_photo(
     region = image[:, top:bottom, left:right]
     if region.numel():
         size = region.shape[1], region.shape[2]
-        values, covered, faded = warp(model, texture, points - torch.tensor([left, top]), size)
+        values, faded = warp(model, texture, points - torch.tensor([left, top]), size)
         if add:
             changed = (region + BLACK) * values.exp() - BLACK
         else:
-            exposure = ((region.mean(0) + BLACK).log() * covered).sum() / covered.sum().clamp(min=1)
+            exposure = ((luma(region[None]) + BLACK).log() * faded).sum() / faded.sum().clamp(min=1)
             changed = (values + exposure).exp() - BLACK
         region += faded * (changed.clamp(0, 1) - region)
     return image

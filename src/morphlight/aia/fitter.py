@@ -9,13 +9,17 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from jaxtyping import Float
 from numpy.typing import ArrayLike
+from PIL import Image
+from torch import Tensor
 
 from morphlight.aia.aligner import Aligned, Aligner
 from morphlight.aia.closeups import Closeups, extent
 from morphlight.aia.examples import checked_points, share_inside
 from morphlight.aia.face import AIAFace
 from morphlight.aia.file import load_aia
+from morphlight.aia.measures import point_to_point
 from morphlight.aia.model import AIAModel
 from morphlight.aia.quality import AIAQuality
 from morphlight.fit.fitter import chosen_device
@@ -36,10 +40,11 @@ _CPU_BATCH = 16
 
 @dataclass(frozen=True)
 class AIAStart:
-    """A face that is cut out and ready to be solved."""
+    """A face that is cut out and ready to be solved. `detected` is its start, if that follows the detector's mesh."""
 
     closeup: Closeups
     image_size: tuple[int, int]
+    detected: Float[Tensor, "N 2"] | None
 
 
 class AIAFitter:
@@ -85,14 +90,11 @@ class AIAFitter:
         """Do the first half of `fit`: find the faces and cut them out."""
         picture, model = as_picture(image), self.model
         if start is not None:
-            shapes = [checked_points(start, picture.size, len(model.shape.mean))]
-        elif model.anchors is None:
+            return [self._start(picture, checked_points(start, picture.size, len(model.shape.mean)), False)]
+        if model.anchors is None:
             raise ModelError(NO_ANCHORS)
-        else:
-            shapes = [
-                model.anchors(model.shape.mean, each) for each in self._locator.locate(picture, self.settings.max_faces)
-            ]
-        return [AIAStart(Closeups.cut(picture, points, model.resolution), picture.size) for points in shapes]
+        found = self._locator.locate(picture, self.settings.max_faces)
+        return [self._start(picture, model.anchors(model.shape.mean, each), each.points is not None) for each in found]
 
     @torch.inference_mode()
     def solve(
@@ -105,17 +107,23 @@ class AIAFitter:
             batch = starts[at : at + size]
             aligned = self.aligner(Closeups.join([start.closeup for start in batch]), None if at else callback)
             on_cpu: Any = {name: None if field is None else field.cpu() for name, field in vars(aligned).items()}
-            faces += [self._face(Aligned(**on_cpu), row, start.image_size) for row, start in enumerate(batch)]
+            faces += [self._face(Aligned(**on_cpu), row, start) for row, start in enumerate(batch)]
         return faces
 
     @cached_property
     def _locator(self) -> FaceLocator:
         return FaceLocator(self.settings.min_face_size)
 
-    def _face(self, aligned: Aligned, row: int, size: tuple[int, int]) -> AIAFace:
-        points, shape = aligned.points[row], aligned.shape[row]
+    def _start(self, picture: Image.Image, points: Float[Tensor, "N 2"], meshed: bool) -> AIAStart:
+        return AIAStart(Closeups.cut(picture, points, self.model.resolution), picture.size, points if meshed else None)
+
+    def _face(self, aligned: Aligned, row: int, start: AIAStart) -> AIAFace:
+        points, shape, size = aligned.points[row], aligned.shape[row], start.image_size
+        drift = None if start.detected is None else float(point_to_point(points, start.detected) / extent(points))
         shape_rms = float(shape.norm()) / max(len(shape), 1) ** 0.5
-        quality = AIAQuality(float(aligned.likeness[row]), shape_rms, share_inside(points, size), float(extent(points)))
+        quality = AIAQuality(
+            float(aligned.likeness[row]), shape_rms, share_inside(points, size), float(extent(points)), drift
+        )
         message = quality.complaint(self.settings.quality)
         return AIAFace(
             status="poor_fit" if message else "ok",

@@ -9,12 +9,15 @@ from torch import Tensor
 from morphlight.aia.closeups import Closeups
 from morphlight.aia.directions import LightMap
 from morphlight.aia.model import AIAInfo, AIAModel, balance
-from morphlight.aia.quality import Likeness
+from morphlight.aia.quality import likeness
 from morphlight.aia.shape import ShapeModel, leading_modes, mirror_twins
 from morphlight.aia.subspaces import Lighting, learn_texture, textures_of
 from morphlight.aia.texture import Sampler, TextureKind, TextureModel
 from morphlight.io.points import Outline
 from morphlight.settings.aia import AIATrainSettings
+
+# In face sizes.
+_OUTLINE_ERROR = 0.015
 
 
 @torch.no_grad()
@@ -33,11 +36,14 @@ def learn_model(
         for resolution in sorted(aligning.resolutions)
     ]
     levels = [learn_texture(sampler, shape, faces, lighting, aligning, corrected) for sampler in samplers]
-    sampler = Sampler.of(shape, TextureKind("log", settings.appearance.resolution))
+    # The rim helps to find the outline, but the background in it would be the first thing that identity explained.
+    inset = settings.shape.margin / 2 + _OUTLINE_ERROR
+    sampler = Sampler.of(shape, TextureKind("log", settings.appearance.resolution), inset=inset)
     appearance = learn_texture(sampler, shape, faces, lighting, settings.appearance, corrected)
 
     textures = textures_of(sampler, shape, faces)
-    coefficients = torch.cat([shape.split(faces.points)[1], _encoded(appearance, textures)[0]], 1)
+    identity, illumination = _encoded(appearance, textures)
+    coefficients = torch.cat([shape.split(faces.points)[1], identity], 1)
     combined = leading_modes(coefficients / len(faces) ** 0.5, coefficients.shape[1], balance(shape, appearance))
     lights = None
     if lighting is not None and len(appearance.illumination):
@@ -45,7 +51,7 @@ def learn_model(
         lights = LightMap.learn(found, found - found[lighting.reference], lighting.directions)
     kinds = tuple(texture.sampler.kind for texture in (appearance, *levels))
 
-    usual = float(Likeness(appearance)(textures).median().clamp(min=1e-3))
+    usual = float(likeness(appearance, textures, illumination).median().clamp(min=1e-3))
     info = AIAInfo(settings.name, settings.credit, kinds, tuple(outlines), usual)
     return AIAModel(info, shape, appearance, levels, combined, lights, None)
 

@@ -23,7 +23,7 @@ def _square_around(picture: Image.Image, points: Float[Tensor, "N 2"]) -> tuple[
     side = max(round(_SPAN * float(extent(points))), 1)
     left, top = (middle(points) - side / 2).round().int().tolist()
     box = max(left, 0), max(top, 0), min(left + side, picture.width), min(top + side, picture.height)
-    square = Image.new("RGB", (_SIDE, _SIDE))
+    square = Image.new("RGB", (_SIDE, _SIDE), "grey")
     first_x, first_y, last_x, last_y = (
         round((at - (left, top)[axis % 2]) * _SIDE / side) for axis, at in enumerate(box)
     )

@@ -2,8 +2,9 @@
 
 from dataclasses import dataclass
 
-from jaxtyping import Bool, Float
-from torch import Tensor, nn
+import torch
+from jaxtyping import Float
+from torch import Tensor
 from torch.nn import functional
 
 from morphlight.aia.features import edges
@@ -21,6 +22,7 @@ class AIAQuality:
     shape_rms: float
     inside: float
     size: float
+    drift: float | None
 
     def complaint(self, limits: AIAQualitySettings) -> str | None:
         """Return why the fit is poor, or None. A measure that is not a number fails."""
@@ -32,25 +34,16 @@ class AIAQuality:
             return f"What lies under the points is not like the model's faces (likeness {self.likeness:.2f}). {_ADVICE}"
         if not self.shape_rms <= limits.max_shape_rms:
             return f"The shape is {self.shape_rms:.1f} standard deviations from the model's mean. {_ADVICE}"
+        if self.drift is not None and not self.drift <= limits.max_drift:
+            return f"The points and the detector's disagree, as on a head turned further than the model's. {_ADVICE}"
         return None
 
 
-class Likeness(nn.Module):
-    """The correlation of a texture's edges with the mean's. Light changes it far less than a bad fit does."""
-
-    inside: Bool[Tensor, "1 S S"]
-    usual: Float[Tensor, " D"]
-
-    def __init__(self, appearance: TextureModel) -> None:
-        super().__init__()
-        self.sampler = appearance.sampler
-        self.register_buffer("inside", functional.avg_pool2d(self.sampler.covered[None].float(), 2) == 1, False)
-        self.register_buffer("usual", self._edges(appearance.mean[None])[0], persistent=False)
-
-    def forward(self, textures: Float[Tensor, "B 1 n"]) -> Float[Tensor, " B"]:
-        """Return the correlations."""
-        return self._edges(textures) @ self.usual
-
-    def _edges(self, textures: Float[Tensor, "B 1 n"]) -> Float[Tensor, "B D"]:
-        maps = edges(functional.avg_pool2d(self.sampler.laid_out(textures), 2))
-        return functional.normalize((maps * self.inside).flatten(1), dim=1)
+def likeness(
+    appearance: TextureModel, textures: Float[Tensor, "B 1 n"], illumination: Float[Tensor, "B L"]
+) -> Float[Tensor, " B"]:
+    """Return the correlation of each texture's edges with those of the mean face under the same light."""
+    expected = appearance(textures.new_zeros(len(textures), len(appearance.identity)), illumination)
+    windows = functional.avg_pool2d(appearance.sampler.laid_out(torch.cat([textures, expected])), 2)
+    inside = functional.avg_pool2d(appearance.sampler.covered[None].to(textures), 2) == 1
+    return functional.cosine_similarity(*(edges(windows) * inside).flatten(1).chunk(2))

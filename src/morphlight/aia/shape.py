@@ -78,7 +78,7 @@ class ShapeModel(nn.Module):
 def leading_modes(factors: Float[Tensor, "B *shape"], count: int, importance: Tensor | None = None) -> Tensor:
     """Return at most `count` principal modes, without those that are only rounding error."""
     modes, variances = principal_modes(factors, count, importance)
-    return modes[variances > 1e-7 * variances[:1].sum() + 1e-12]
+    return modes[variances > 1e-6 * variances[:1].sum() + 1e-12]
 
 
 def undo(placement: Similarity, points: Float[Tensor, "B N 2"]) -> Float[Tensor, "B N 2"]:

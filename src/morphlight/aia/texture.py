@@ -49,12 +49,18 @@ class Sampler(nn.Module):
         self.register_buffer("nearest", covered.flatten().cumsum(0).view_as(covered)[rows, columns] - 1, False)
 
     @classmethod
-    def of(cls, shape: ShapeModel, kind: TextureKind, focus: float = 0.0, limit: int | None = None) -> "Sampler":
-        """Take at most `limit` of the pixels inside the rim. Those far from every point count less by `focus`."""
+    def of(
+        cls, shape: ShapeModel, kind: TextureKind, focus: float = 0.0, limit: int | None = None, inset: float = 0.0
+    ) -> "Sampler":
+        """Take at most `limit` of the pixels that are over `inset` face sizes inside the rim.
+
+        Those far from every point count less, by the share `focus`.
+        """
         grid = window_grid(kind.resolution, WINDOW_SPAN, shape.mean.dtype, shape.mean.device).permute(1, 2, 0)
         warp = shape.cover((shape.mean - grid[0, 0]) * kind.resolution, (len(grid), len(grid)))
         nearness = (-((torch.cdist(grid, shape.mean[None]).amin(2) / _FOCUS_REACH) ** 2) / 2).exp()
-        worth = (1 - focus + focus * nearness) ** 2 * warp.covered[0]
+        inside = torch.from_numpy(distance_transform_edt(warp.covered[0].numpy()) > inset * kind.resolution)
+        worth = (1 - focus + focus * nearness) ** 2 * inside
         # Priority sampling with an even dither: pixels thin out where they are worth less, and stand for the rest.
         dither = (pixel_grid((len(grid), len(grid)), worth).T @ worth.new_tensor(_DITHER)).frac().view_as(worth)
         priority = worth / (1 - dither)
@@ -90,7 +96,7 @@ class Sampler(nn.Module):
         return (ahead - behind) * self.kind.resolution
 
     def laid_out(self, textures: Float[Tensor, "B C n"]) -> Float[Tensor, "B C S S"]:
-        """Return textures as windows on the mean shape. Outside the rim, the rim's values go on."""
+        """Return textures as windows on the mean shape. Outside them, their border's values go on."""
         return textures.gather(2, self.nearest.flatten().expand(*textures.shape[:2], -1)).unflatten(
             2, self.nearest.shape
         )

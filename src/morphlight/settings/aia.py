@@ -79,6 +79,7 @@ class AIAQualitySettings:
     max_shape_rms: Positive
     min_inside: _Share
     min_size: NonNegative
+    max_drift: Positive
 
 
 @dataclass(frozen=True)
