@@ -40,7 +40,8 @@ class AlbedoLearner:
             * self.regions["face"] ** 4
             * (((y > -28) & (y < 8) & (x.abs() > 24)) | ((y > 58) & (y < 75) & (x.abs() < 35)))
         )
-        self._near_hair = outer * torch.maximum((y - 56) / 8, (x.abs() - 56) / 8).clamp(0, 1)
+        temples = torch.minimum((y - 47) / 5, (x.abs() - 44) / 8)
+        self._near_hair = outer * torch.stack([(y - 56) / 8, (x.abs() - 56) / 8, temples]).amax(0).clamp(0, 1)
         self._beyond = outer * (1 - self.regions["face"] ** 2)
         self._inside_mouth = (
             sum((self.regions[name] for name in ("teeth", "tongue", "mouth_interior")), 0 * x).ceil().clamp(0, 1)

@@ -1,6 +1,8 @@
 """Ties the landmark network to the mesh, and measures its errors on renders whose truth is known."""
 
 import math
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 import torch
 from jaxtyping import Float
@@ -13,7 +15,7 @@ from morphlight.geometry.camera import Camera
 from morphlight.geometry.rotations import rotation_from_angles
 from morphlight.geometry.sampling import pixel_grid
 from morphlight.io.images import to_picture
-from morphlight.locate import FaceLocator
+from morphlight.locate import Detection, FaceLocator
 from morphlight.locate.landmarks import MIRROR_ORDER
 from morphlight.model.morphable import MorphableModel
 from morphlight.render.harmonics import SphericalHarmonics
@@ -79,27 +81,52 @@ def _spread_out(points: Float[Tensor, "468 3"]) -> Tensor:
     return torch.tensor(sorted(chosen))
 
 
-def calibrate(
+@dataclass(frozen=True)
+class Miss:
+    """How far from the truth the network put each point in one picture, and how much that picture counts."""
+
+    terms: Float[Tensor, "1 T"]
+    millimetres: Float[Tensor, "1 D 2"]
+    trust: float
+
+
+def misses_on(
+    model: MorphableModel, found: Detection | None, truth: Float[Tensor, "D 2"], trust: float = 1.0
+) -> list[Miss]:
+    """Compare the network's points, if it found any, with their true pixels."""
+    if found is None or found.points is None:
+        return []
+    points = torch.from_numpy(found.points).float()[None, model.detector_index]
+    view = NetworkView.of(model, points)
+    return [Miss(view.terms, (truth - points[..., :2]) @ view.axes.inverse(), trust)]
+
+
+def misses_on_renders(
     model: MorphableModel, textures: Float[Tensor, "N 3 H W"], renders: int, generator: torch.Generator
-) -> tuple[MorphableModel, Float[Tensor, " D"]]:
-    """Learn the network's bias and noise by direction of view. Also return each point's typical error, in mm."""
-    renderer, locator = Renderer(model), FaceLocator()
-    terms, errors, closed = [], [], []
+) -> list[Miss]:
+    """Run the network on random heads, poses and lights."""
+    renderer, locator, misses = Renderer(model), FaceLocator(), []
     for _ in range(renders):
         texture = textures[torch.randint(len(textures), (1,), generator=generator)]
         mood = _EXPRESSIONS[int(torch.randint(len(_EXPRESSIONS), (1,), generator=generator))]
         picture, truth = _random_render(renderer, texture, mood, generator)
         found = locator.locate_in_box(picture, torch.cat([truth.amin(0), truth.amax(0)]).numpy())
-        if found is not None and found.points is not None:
-            points = torch.from_numpy(found.points).float()[None, model.detector_index]
-            view = NetworkView.of(model, points)
-            terms.append(view.terms)
-            closed.append("jawOpen" not in mood)
-            errors.append((truth - points[..., :2]) @ view.axes.inverse())
-    if len(terms) < 16:
-        raise TrainingError(f"The landmark network saw a face in only {len(terms)} renders: raise calibration_renders.")
-    # The network understates an open mouth. A bias learned on those would part closed lips.
-    bias, log_sigma, typical = regress(torch.cat(terms), torch.cat(errors), torch.tensor(closed).float())
+        # The network understates an open mouth. A bias learned on those would part closed lips.
+        misses += misses_on(model, found, truth, float("jawOpen" not in mood))
+    return misses
+
+
+def calibrate(model: MorphableModel, misses: Sequence[Miss]) -> tuple[MorphableModel, Float[Tensor, " D"]]:
+    """Learn the network's bias and noise by direction of view. Also return each point's typical error, in mm."""
+    if len(misses) < 16:
+        raise TrainingError(
+            f"The landmark network saw a face in only {len(misses)} renders: raise calibration_renders."
+        )
+    bias, log_sigma, typical = regress(
+        torch.cat([miss.terms for miss in misses]),
+        torch.cat([miss.millimetres for miss in misses]),
+        torch.tensor([miss.trust for miss in misses]),
+    )
     return model.replace(detector_calibration=torch.cat([bias, log_sigma[..., None]], 2)), typical
 
 

@@ -12,12 +12,14 @@ from tqdm import tqdm
 
 from morphlight.fit.face import Face
 from morphlight.fit.fitter import Fitter
+from morphlight.io.images import as_picture
+from morphlight.locate import FaceLocator
 from morphlight.model.file import save_model
 from morphlight.model.morphable import MorphableModel
 from morphlight.settings.compose import to_yaml
 from morphlight.settings.schema import StudioSettings, TrainSettings
 from morphlight.train.albedo import AlbedoLearner
-from morphlight.train.detector_points import calibrate, cast_detector_points
+from morphlight.train.detector_points import Miss, calibrate, cast_detector_points, misses_on, misses_on_renders
 from morphlight.train.identity import like_population
 from morphlight.train.makehuman import TrainingError
 from morphlight.train.photos import TrainingPhotos, training_photos
@@ -49,7 +51,8 @@ def train(data: Path, folder: Path, settings: TrainSettings) -> Path:
         model, variances = build_template(settings)
         model.info = replace(model.info, card=CARD.read_text())
         model = cast_detector_points(model)
-        model, errors = calibrate(model, model.mean_albedo[None], settings.calibration_renders // 2, generator)
+        misses = misses_on_renders(model, model.mean_albedo[None], settings.calibration_renders // 2, generator)
+        model, errors = calibrate(model, misses)
         keep("1-template", model, identity_variance=variances, landmark_error_mm=errors)
 
         template, learner = model, AlbedoLearner(model)
@@ -59,9 +62,11 @@ def train(data: Path, folder: Path, settings: TrainSettings) -> Path:
         keep("2-first-albedo", model, albedo_variance=variances)
 
         for number in range(1, settings.rounds + 1):
-            heads, textures = learn_studio(model, photos, settings.studio)
+            heads, textures, misses = learn_studio(model, photos, settings.studio)
             shape, identity_variances = like_population(template, heads, settings.studio.kept_prior)
-            model, errors = calibrate(model.replace(**shape), textures, settings.calibration_renders, generator)
+            model = model.replace(**shape)
+            misses += misses_on_renders(model, textures, settings.calibration_renders, generator)
+            model, errors = calibrate(model, misses)
             learner = AlbedoLearner(model)
             model, variances = learner.model_from(textures, torch.ones(len(textures)), settings.albedo_modes)
             portraits = [learner.texture(faces, studio=False)[None] for faces in fit_people(model, photos.congress, [])]
@@ -87,16 +92,22 @@ def fit_people(
 
 def learn_studio(
     model: MorphableModel, photos: TrainingPhotos, settings: StudioSettings
-) -> tuple[Float[Tensor, "N V 3"], Float[Tensor, "N 3 H W"]]:
-    """Return the head and the albedo of each person of the studio who can be fitted."""
-    fit, learner, heads, textures = StudioFitter(model, settings), AlbedoLearner(model), [], []
+) -> tuple[Float[Tensor, "N V 3"], Float[Tensor, "N 3 H W"], list[Miss]]:
+    """Return the head and the albedo of each person who can be fitted, and the network's errors on their profiles."""
+    fit, learner, locator = StudioFitter(model, settings), AlbedoLearner(model), FaceLocator()
+    heads, textures, misses = [], [], []
     for views, profiles in zip(_progress(photos.neutral), photos.profiles, strict=True):
-        if faces := [face for face in fit(views, profiles) if face.status == "ok"]:
-            heads.append(faces[0].vertices[0])
-            textures.append(learner.texture(faces, studio=True))
+        faces = {path: face for path, face in fit(views, profiles).items() if face.status == "ok"}
+        if good := list(faces.values()):
+            heads.append(good[0].vertices[0])
+            textures.append(learner.texture(good, studio=True))
+        # The other views were fitted to the network's points, so they can't judge them.
+        for path in (path for path in profiles if path in faces):
+            truth = faces[path].scene.camera.project(model.detector_points.on(faces[path].vertices, model.triangles))
+            misses += misses_on(model, locator.locate(as_picture(path), 1)[0], truth[0])
     if len(heads) < 2:
         raise TrainingError("Fewer than two people of the London Set could be fitted. Check their photos.")
-    return torch.stack(heads), torch.stack(textures)
+    return torch.stack(heads), torch.stack(textures), misses
 
 
 def _progress(people: Sequence[Sequence[Path]]) -> Iterable[Sequence[Path]]:

@@ -35,17 +35,16 @@ class StudioFitter:
 
         self._placing, self._joint = with_stages(settings.placing), with_stages(settings.joint)
 
-    def __call__(self, views: Sequence[Path], profiles: Sequence[Path]) -> list[Face]:
-        """Fit neutral photos on a plain ground. The first view is the front. No face found gives an empty list."""
-        near, side = ([self._find(path) for path in paths] for paths in (views, profiles))
-        if not (near and near[0]):
-            return []
-        starts = [start for found in near for start in found]
-        starts = self._advanced(self._usual, starts, [0] * len(starts))
-        beside = [self._turned(starts[0], start) for found in side for start in found]
+    def __call__(self, views: Sequence[Path], profiles: Sequence[Path]) -> dict[Path, Face]:
+        """Fit those neutral photos, on a plain ground, in which a face is found. The first view is the front."""
+        near, side = ({path: start for path in paths for start in self._find(path)} for paths in (views, profiles))
+        if not (views and views[0] in near):
+            return {}
+        starts = self._advanced(self._usual, list(near.values()), [0] * len(near))
+        beside = [self._turned(starts[0], start) for start in side.values()]
         placed = self._advanced(self._placing, [self._holding(start, _YAW, _SCALE) for start in beside], None)
         starts += [replace(start, parameters=new.parameters) for start, new in zip(beside, placed, strict=True)]
-        return self._joint.solve(starts, [0] * len(starts))
+        return dict(zip(near | side, self._joint.solve(starts, [0] * len(starts)), strict=True))
 
     def _find(self, path: Path) -> list[Start]:
         starts = [self._holding(start, _DISTANCE) for start in self._usual.find(path, freeze="expression")]
