@@ -1,7 +1,6 @@
 """Video files as upright frames with square pixels, and frames as a video file."""
 
 import os
-from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import dataclass
@@ -117,12 +116,12 @@ def _frames(container: InputContainer, faults: list[str]) -> Iterator[Frame]:
     stream.codec_context.options["max_pixels"] = str(_MAX_PIXELS)
     pixel_shape = float(np.clip(float(stream.sample_aspect_ratio or 1), *_PIXEL_SHAPES))
     interval = 1 / float(stream.guessed_rate) if stream.guessed_rate else _USUAL_FRAME_SECONDS
-    converter, index, time, ends = VideoReformatter(), 0, -interval, defaultdict[int, float](float)
+    converter, index, time, reached = VideoReformatter(), 0, -interval, 0.0
     # Other streams are demuxed too, as the header's length is that of the longest.
     for packet in container.demux():
         if (stamp := packet.dts if packet.pts is None else packet.pts) is not None and packet.time_base:
             end = float((stamp + (packet.duration or 0)) * packet.time_base)
-            ends[packet.stream.index] = max(ends[packet.stream.index], end)
+            reached = max(reached, end)
         if packet.stream is not stream:
             continue
         try:
@@ -134,12 +133,12 @@ def _frames(container: InputContainer, faults: list[str]) -> Iterator[Frame]:
             if frame.is_corrupt or packet.is_corrupt:
                 faults.append(f"frame {index} is not whole")
             # Clips that were joined end to end start their clocks again.
-            time = frame.time if frame.pts is not None and (frame.time > time or not index) else time + interval
+            time = frame.time if frame.time is not None and (frame.time > time or not index) else time + interval
             yield Frame(index, time, _as_shown(frame, pixel_shape, converter))
             index += 1
     # FFmpeg shortens an AVI's length to suit the file's size, but leaves its count of frames.
     declared = stream.frames * interval if container.format.name == "avi" else (container.duration or 0) / av.time_base
-    if (reached := max(ends.values(), default=0)) < declared - max(_LENGTH_SLACK_SECONDS, 2 * interval):
+    if reached < declared - max(_LENGTH_SLACK_SECONDS, 2 * interval):
         faults.insert(0, f"it ends at {reached:.2f} s of {declared:.2f} s")
 
 

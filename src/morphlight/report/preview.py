@@ -16,7 +16,7 @@ from morphlight.render.colour import luma
 _CLAY = torch.tensor([0.80, 0.82, 0.86])[:, None, None]
 _STUDIO_LIGHT = functional.normalize(torch.tensor([-0.35, -0.45, -1.0]), dim=0)
 _GROUND = 0.16
-_LANDMARK_COLOURS = {"ok": (60, 255, 120), "poor_fit": (255, 60, 60)}
+LANDMARK_COLOURS = {"ok": (60, 255, 120), "poor_fit": (255, 60, 60)}
 
 
 @dataclass(frozen=True)
@@ -42,15 +42,20 @@ def panels(face: Face) -> Panels:
     # Fading inwards from the outline hides its staircase, and never reaches a pixel that wasn't drawn.
     head, region = (3 * _box_blur(torch.cat([drawn.alpha[0], region[0]])) - 2).clamp(0, 1)
     region = region * drawn.alpha[0, 0]
-    lit = (drawn.normal[0] * _STUDIO_LIGHT[:, None, None]).sum(0).clamp(min=0)
-    clay = _CLAY * (0.2 + 0.8 * lit * lit.sqrt())
+    shape = clay(drawn.normal[0])
     colour = luma(drawn.image) if face.target.grey[0] else drawn.image[0]
     return Panels(
         photo,
-        torch.lerp(photo, clay, 0.6 * region),
-        torch.lerp(torch.full_like(clay, _GROUND), clay, head),
+        torch.lerp(photo, shape, 0.6 * region),
+        torch.lerp(torch.full_like(shape, _GROUND), shape, head),
         torch.lerp(photo, colour.clamp(0, 1), region),
     )
+
+
+def clay(normal: Float[Tensor, "3 H W"]) -> Float[Tensor, "3 H W"]:
+    """Shade camera-frame normals as grey clay in a studio."""
+    lit = (normal * _STUDIO_LIGHT[:, None, None]).sum(0).clamp(min=0)
+    return _CLAY * (0.2 + 0.8 * lit * lit.sqrt())
 
 
 def preview(face: Face) -> Image.Image:
@@ -59,7 +64,7 @@ def preview(face: Face) -> Image.Image:
     draw, side = ImageDraw.Draw(picture), face.target.size[1]
     for x, y in face.window_camera.project(torch.from_numpy(face.landmarks_3d)[None])[0].tolist():
         if 0 <= x < side - 1 and 0 <= y < side - 1:
-            draw.rectangle((side + x, y, side + x + 1, y + 1), _LANDMARK_COLOURS[face.status])
+            draw.rectangle((side + x, y, side + x + 1, y + 1), LANDMARK_COLOURS[face.status])
     return picture
 
 

@@ -15,7 +15,7 @@ from morphlight.views.atlas import Atlas
 from morphlight.views.filters import blurred, local_mean, ramp, resized, weighted_mean
 
 # Added before the logarithm, so that noise in black doesn't count as contrast.
-_BLACK = 0.01
+BLACK = 0.01
 # Shading, as a share of the face's mean, below which a texel is noise, and above which it is trusted.
 _DARK, _LIT = 0.12, 0.45
 # The outline of a fit is good to a few millimetres; nearer to it, a texel may show the background.
@@ -49,7 +49,7 @@ class Observation:
         return greyed(usual) if self.grey else usual
 
     def log_albedo(self, face: Float[Tensor, "1 H W"]) -> tuple[Float[Tensor, "3 H W"], Float[Tensor, "1 H W"]]:
-        """Divide out the light. Also return how far each point is lit well enough for that, from 0 to 1."""
+        """Divide out the light. Also return how far each point is seen and lit well enough for that, from 0 to 1."""
         # A highlight that the fit has put in the wrong place must not leave a black spot.
         matt = torch.maximum(self.colour - self.highlight, self.colour / 2)
         brightness, usual = luma(self.shading[None]), self.usual_shading(face)
@@ -57,7 +57,8 @@ class Observation:
         # In shadow the fitted light's colour is a guess, which would show as stains.
         shading = brightness.maximum(_DARK * level) * usual / level
         albedo = (greyed(matt) if self.grey else matt) / shading
-        return (albedo + _BLACK).log(), ramp(brightness / level, _DARK, _LIT)
+        shown = ramp(self.seen, 0, 0.7) * ramp(self.inset_mm, *_OUTLINE_MM)
+        return (albedo + BLACK).log(), shown * ramp(brightness / level, _DARK, _LIT)
 
 
 @dataclass(frozen=True)
@@ -78,7 +79,7 @@ class Skin:
         """The sRGB texture for white light."""
         # One photo can't tell a dim or warm light from dark or warm skin, so half of the light's mean stays. Teeth and
         # highlights keep all of its warmth, as they would otherwise turn blue.
-        chroma = (self.albedo * self.shading + _BLACK).log()
+        chroma = (self.albedo * self.shading + BLACK).log()
         chroma = chroma - chroma.mean(0)
         usual = weighted_mean(chroma, self.atlas.face)
         paleness = 1 - (chroma * usual).sum(0) / (usual.square().sum() + 1e-6)
@@ -114,9 +115,8 @@ def model_albedo(texture: Float[Tensor, "3 H W"], atlas: Atlas, grey: bool) -> F
 def complete_skin(photo: Observation, modelled: Float[Tensor, "3 S S"], atlas: Atlas, keep_hair: bool = False) -> Skin:
     """Take each texel from the photo, failing that from its mirror image, and failing that from the model."""
     mm, outer = 1 / atlas.texel_mm, 1 - atlas.inner
-    seen, lit = photo.log_albedo(atlas.face)
-    trust = ramp(photo.seen, 0, 0.7) * lit * ramp(photo.inset_mm, *_OUTLINE_MM)
-    model = (modelled + _BLACK).log()
+    seen, trust = photo.log_albedo(atlas.face)
+    model = (modelled + BLACK).log()
     model = model + outer * weighted_mean(seen - model, trust * atlas.face * outer * (1 - atlas.hairy))
     bare = trust * ramp(atlas.face, 0.2, 1) * (1 - _foreign(seen - model, trust, photo.inset_mm, atlas))
     trust, bare = trust if keep_hair else bare, bare * outer
@@ -134,7 +134,7 @@ def complete_skin(photo: Observation, modelled: Float[Tensor, "3 S S"], atlas: A
     filled = torch.lerp(filled, atlas.mirrored(seen), atlas.mirrored(trust))
     # The filling takes on the colour of the photo's rim, so that the two meet without a step.
     filled = filled + outer * local_mean(seen - filled, bare, _SEAM_MM * mm, 0.2)
-    return Skin((torch.lerp(filled, seen, trust).exp() - _BLACK).clamp(min=0), photo.usual_shading(atlas.face), atlas)
+    return Skin((torch.lerp(filled, seen, trust).exp() - BLACK).clamp(min=0), photo.usual_shading(atlas.face), atlas)
 
 
 def _foreign(

@@ -1,0 +1,57 @@
+"""A video frame with its fitted faces drawn on it."""
+
+import math
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from PIL import Image, ImageDraw
+
+from morphlight.geometry.mesh import vertex_normals
+from morphlight.model.morphable import Scene
+from morphlight.render.renderer import Renderer
+from morphlight.report.preview import LANDMARK_COLOURS, clay
+
+# These bound the time that a frame takes, whatever its size.
+_LONGEST_SIDE, _FACE_SIDE = 1280, 320
+_OPACITY = 0.55
+
+
+class Marked(NamedTuple):
+    """A face to be drawn. Its `scene` has the camera of the whole frame."""
+
+    number: int
+    status: str
+    scene: Scene
+
+
+@torch.no_grad()
+def overlaid(renderer: Renderer, picture: Image.Image, faces: Iterable[Marked]) -> Image.Image:
+    """Draw each face's shape, with its landmarks and number in green if the fit is ok, and else in red."""
+    step = math.ceil(max(picture.size) / _LONGEST_SIDE)
+    canvas, model = picture.reduce(step), renderer.model
+    draw = ImageDraw.Draw(canvas)
+    for number, status, scene in faces:
+        camera, vertices = scene.camera.resampled(0.0, 1 / step), model.vertices(scene.identity, scene.expression)
+        region = model.region("face")
+        pixels = camera.project(vertices[:, region > 0])[0]
+        left, top = pixels.amin(0).clamp(min=0).int().tolist()
+        right, bottom = (pixels.amax(0) + 2).minimum(torch.tensor(canvas.size)).int().tolist()
+        if right <= left or bottom <= top:
+            continue
+        width, height = right - left, bottom - top
+        zoom = min(_FACE_SIDE / max(width, height), 1)
+        size = math.ceil(height * zoom), math.ceil(width * zoom)
+        triangle = renderer.rasterise(vertices, camera.resampled(torch.tensor([[left, top]]), zoom), size).triangle[0]
+        # One colour a triangle is smooth enough at this size, and several times quicker than shading each pixel.
+        shaded = clay(vertex_normals(camera.transform(vertices), model.triangles).mT[0, ..., None])[..., 0]
+        colours = torch.cat([shaded.T, _OPACITY * region[:, None]], 1)[model.triangles].mean(1)
+        table = np.pad((255 * colours).byte().numpy(), ((0, 1), (0, 0)))
+        patch = Image.fromarray(table[triangle.numpy()])
+        patch = patch.resize((width, height), Image.Resampling.BILINEAR, (0, 0, width * zoom, height * zoom))
+        canvas.paste(patch, (left, top), patch)
+        landmarks = camera.project(model.landmarks.on(vertices, model.triangles))[0].round()
+        draw.point(landmarks.flatten().tolist(), LANDMARK_COLOURS[status])
+        draw.text((left, top), str(number), LANDMARK_COLOURS[status], font_size=max(height // 8, 10))
+    return canvas

@@ -1,0 +1,139 @@
+"""Tracks a video into an output folder, going on from the frames that it already has."""
+
+import hashlib
+import math
+import os
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import closing, contextmanager
+from itertools import islice
+from pathlib import Path
+
+from morphlight.fit.fitter import Fitter
+from morphlight.io.images import UnreadableImage
+from morphlight.io.video import Frame, UnreadableVideo, VideoWriter, read_video
+from morphlight.report.overlay import Marked, overlaid
+from morphlight.run import journal
+from morphlight.run.finding import Found, HintSource, hints_for
+from morphlight.run.folder import OVERLAYS, OutputFolder
+from morphlight.run.marker import partial_path
+from morphlight.run.overlap import map_ahead, pull_ahead, worker
+from morphlight.run.photos import hash_file
+from morphlight.run.records import FITTED, Record, error_fields
+from morphlight.run.results import Results
+from morphlight.run.writing import Writer, short_stem
+from morphlight.track import TrackedFrame, Tracker
+
+NO_FACE = "No face was found in this frame. If there is a small one, set min_face_size to its width in pixels."
+_NO_HINTS = "Points, boxes and masks are for photos. Fit the video without them."
+# The tracker gives its frames in bursts of about this many.
+_DEPTH = 8
+_RECALL_SECONDS = 1.0
+
+Draw = Callable[[Frame, list[Record]], None]
+
+
+class VideoRun:
+    """Adds videos to a claimed folder. `on_lines` is given each frame's lines, and any line of a failure."""
+
+    def __init__(
+        self, fitter: Fitter, output: OutputFolder, hints: HintSource | None, on_lines: Callable[[list[Record]], None]
+    ) -> None:
+        self._fitter, self._output, self._hints, self._on_lines = fitter, output, hints, on_lines
+        self._writer, self._results = Writer(output, fitter, frames=True), Results(output.results)
+
+    def add(self, path: Path, frames_done: int) -> None:
+        """Track a video. What stops it becomes a line after those of the frames that were read."""
+        fields: Record = {"source": str(path)}
+        try:
+            fields["source_hash"] = hash_file(path)
+            if not hints_for(path, self._hints).digest:
+                self._track(path, fields, frames_done)
+                return
+            fields |= {"status": "error", "message": _NO_HINTS}
+        except (UnreadableImage, UnreadableVideo) as error:
+            fields |= {"status": "unreadable", "message": str(error)}
+        except OSError:  # reading raises none, so it is the folder that can't be written to
+            raise
+        except Exception as error:  # one video must not stop the other inputs
+            fields |= error_fields(error)
+        self._on_lines(self._writer.write(Found(path, fields), []))
+
+    def _track(self, path: Path, fields: Record, frames_done: int) -> None:
+        name = f"{OVERLAYS}/{short_stem(path)}-{hashlib.sha256(os.fsencode(path)).hexdigest()[:8]}.mp4"
+        overlay, tracker = name if self._fitter.settings.video.overlay else None, Tracker(self._fitter)
+        damage: list[UnreadableVideo] = []
+
+        def readable() -> Iterator[Frame]:
+            try:
+                yield from read_video(path)
+            except UnreadableVideo as error:
+                damage.append(error)
+
+        def save(item: tuple[TrackedFrame, bool]) -> None:
+            frame, is_last = item
+            lines = self._write(path, frame, fields | {"overlay": overlay, "last_frame": is_last and not damage})
+            draw(frame, lines)
+            self._on_lines(lines)
+
+        with self._overlay(overlay) as draw, worker() as following, worker() as saving:
+            frames = readable()
+            self._replay(path, frames, frames_done, tracker, draw)
+            tracked = map(tracker.fit, pull_ahead(following, tracker.follow(frames), _DEPTH))
+            for _ in map_ahead(saving, save, _marking_last(tracked), _DEPTH):
+                pass
+        if damage:
+            raise damage[0]
+
+    def _replay(self, path: Path, frames: Iterator[Frame], count: int, tracker: Tracker, draw: Draw) -> None:
+        """Draw the frames that are done, and show the tracker their people, so that each keeps their number."""
+        done = (lines for lines in journal.finished_photos(self._output.results) if lines[0]["source"] == str(path))
+        recalled: dict[int, float] = {}
+        for lines, frame in zip(islice(done, count), frames, strict=False):
+            draw(frame, lines)
+            for line in (line for line in lines if line["status"] in FITTED):
+                due = frame.time - recalled.get(line["face"], -math.inf) >= _RECALL_SECONDS
+                if line["face"] not in recalled or (line["status"] == "ok" and (due or frame.index == count - 1)):
+                    recalled[line["face"]] = frame.time
+                    tracker.recall(line["face"], self._results.face(line, frame.picture), frame)
+
+    def _write(self, path: Path, frame: TrackedFrame, fields: Record) -> list[Record]:
+        fields = fields | {"frame": frame.index, "time": round(frame.time, 6), "image_size": list(frame.picture.size)}
+        if not (frame.faces or frame.errors):
+            fields |= {"status": "no_face", "message": NO_FACE}
+        named = path.with_stem(f"{path.stem}-{frame.index:06}")
+        numbers = [*frame.faces, *[None] * len(frame.errors)]
+        return self._writer.write(Found(named, fields), [*frame.faces.values(), *frame.errors], numbers)
+
+    @contextmanager
+    def _overlay(self, name: str | None) -> Iterator[Draw]:
+        """Give what draws a frame into a file, which gets its name once it is whole."""
+        if name is None:
+            yield lambda *_: None
+            return
+        target = self._output.path / name
+        target.parent.mkdir(exist_ok=True)
+        target.unlink(missing_ok=True)
+        partial = partial_path(target)
+
+        def draw(frame: Frame, lines: list[Record]) -> None:
+            fits = (line for line in lines if line["status"] in FITTED)
+            faces = [Marked(line["face"], line["status"], self._results.scene(line)) for line in fits]
+            video.add(Frame(frame.index, frame.time, overlaid(self._fitter.renderer, frame.picture, faces)))
+
+        try:
+            with partial.open("wb") as file, closing(VideoWriter(file)) as video:
+                yield draw
+            if partial.stat().st_size:
+                partial.replace(target)
+        finally:
+            partial.unlink(missing_ok=True)
+
+
+def _marking_last(frames: Iterable[TrackedFrame]) -> Iterator[tuple[TrackedFrame, bool]]:
+    held = None
+    for frame in frames:
+        if held:
+            yield held, False
+        held = frame
+    if held:
+        yield held, True
