@@ -1,7 +1,8 @@
 """The AIA model on IMM's 58 published points: trained on types 1 and 2, and tested on types 1 and 5 (spot-lit).
 
 The person under test is left out of training and of the lighting examples, which are relit 3D fits. Each picture is
-fitted from four starts: the mean shape in the true pose, moved ±20 pixels in x and y. `aia_preset=aam` measures a plain AAM.
+fitted from four starts: the mean shape in the true pose, moved ±20 pixels in x and y.
+`aia_preset=aam` measures a plain AAM.
 """
 
 from dataclasses import replace

@@ -46,4 +46,5 @@ def likeness(
     expected = appearance(textures.new_zeros(len(textures), len(appearance.identity)), illumination)
     windows = functional.avg_pool2d(appearance.sampler.laid_out(torch.cat([textures, expected])), 2)
     inside = functional.avg_pool2d(appearance.sampler.covered[None].to(textures), 2) == 1
-    return functional.cosine_similarity(*(edges(windows) * inside).flatten(1).chunk(2))
+    seen, usual = (edges(windows) * inside).flatten(1).chunk(2)
+    return functional.cosine_similarity(seen, usual)

@@ -10,11 +10,11 @@ from morphlight.aia.closeups import Closeups
 from morphlight.aia.regions import region_weights
 from morphlight.aia.shape import ShapeModel, leading_modes
 from morphlight.aia.texture import Sampler, TextureModel
+from morphlight.model.file import ModelError
 from morphlight.settings.aia import SubspaceSettings
 
 _FACES_AT_ONCE = 16
-# Keeps the costs finite if all the examples are one picture.
-_LEAST_VARIANCE = 1e-4
+_LEAST_VARIANCE = 1e-8
 
 
 @dataclass(frozen=True)
@@ -61,6 +61,9 @@ def learn_texture(
     chunks, slopes = zip(*((sampler.read(*view), sampler.slopes(*view).sum(0)) for view in views), strict=True)
     textures = torch.cat(chunks)
     mean = textures.mean(0)
+    variance = (textures - mean).square().mean()
+    if not variance > _LEAST_VARIANCE:
+        raise ModelError("The pictures are all alike under their points, or the points enclose too little to learn.")
     regions = region_weights(shape.mean, sampler.places(shape, shape.mean[None])[0].T, settings.regions)
     identity = _regional_modes((textures - mean) / len(textures) ** 0.5, regions, settings.identity_modes)
 
@@ -69,8 +72,7 @@ def learn_texture(
         lit = textures_of(sampler, shape, lighting.faces)
         illumination, leak = _illumination_modes(lit - lit[lighting.reference], identity, settings.illumination_modes)
     # Neighbouring pixels err together, so a texture is worth far fewer independent values than it has.
-    noise = (textures - mean).square().mean().clamp(min=_LEAST_VARIANCE) * mean.numel()
-    noise = noise / (settings.evidence * sampler.kind.resolution)
+    noise = variance * mean.numel() / (settings.evidence * sampler.kind.resolution)
     mean_slopes = torch.stack(slopes).sum(0) / len(faces)
     return TextureModel(sampler, mean, identity, illumination, leak * correct_identity, mean_slopes, noise)
 
