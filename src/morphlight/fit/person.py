@@ -41,7 +41,9 @@ def as_one_person(
     if len(chosen) > 1:
         together = list(solve([starts[photo][rank] for photo, rank in chosen], [0] * len(chosen)))
     for (photo, rank), face in zip(chosen, together, strict=True):
-        photos[photo][rank] = replace(face, shared=True, likeness=photos[photo][rank].likeness)
+        # The solver's copies of the shared unknowns differ by rounding.
+        scene = replace(face.scene, identity=together[0].scene.identity, albedo=together[0].scene.albedo)
+        photos[photo][rank] = replace(face, scene=scene, shared=True, likeness=photos[photo][rank].likeness)
     return photos
 
 

@@ -14,7 +14,7 @@ from av.container import InputContainer
 from av.sidedata.sidedata import Type as SideData
 from av.stream import Disposition
 from av.video.reformatter import VideoReformatter
-from PIL import Image
+from PIL import Image, ImageSequence
 
 VIDEO_SUFFIXES = frozenset({
     ".3gp", ".avi", ".flv", ".m2ts", ".m4v", ".mkv", ".mov", ".mp4", ".mpeg", ".mpg", ".mts", ".mxf", ".ogv",
@@ -24,7 +24,7 @@ VIDEO_SUFFIXES = frozenset({
 
 # FFmpeg tells formats by content, and some are playlists. None of these is, and no protocol may open anything.
 _OPEN_OPTIONS = {
-    "format_whitelist": "asf,avi,flv,gif,matroska,mov,mpeg,mpegts,mpegvideo,mxf,ogg,yuv4mpegpipe",
+    "format_whitelist": "asf,avi,flv,matroska,mov,mpeg,mpegts,mpegvideo,mxf,ogg,yuv4mpegpipe",
     "protocol_whitelist": "none",
 }
 _MAX_PIXELS = 8192 * 4608
@@ -32,7 +32,8 @@ _PIXEL_SHAPES = (1 / 4, 4)
 _USUAL_FRAME_SECONDS = 0.04
 # A header's length is seldom exactly that of the packets.
 _LENGTH_SLACK_SECONDS = 0.25
-_GIF_END = b";"
+# Browsers show a GIF's frame for the second of these times, in milliseconds, if it asks for less than the first.
+_GIF_SHORTEST, _GIF_USUAL = 20, 100
 _TICK = Fraction(1, 90_000)
 _Transpose = Image.Transpose
 # By the signs of the display matrix's upper left corner.
@@ -75,15 +76,12 @@ def read_video(path: str | Path) -> Iterator[Frame]:
     """Yield every frame that can be decoded. If any can't, or there is none, then raise `UnreadableVideo`."""
     if not os.path.isfile(path):  # noqa: PTH113 (never raises)
         raise UnreadableVideo("There is no such file. Check the path.")
-    count = 0
+    count, faults = 0, list[str]()
     try:
-        with Path(path).open("rb") as file, _open(file) as container:
-            faults: list[str] = []
-            for frame in _frames(container, faults):
+        with Path(path).open("rb") as file:
+            for frame in (_gif_frames if file.peek().startswith(b"GIF8") else _frames)(file, faults):
                 count += 1
                 yield frame
-            if container.format.name == "gif" and not _ends_as_gif(file):
-                faults.append("its end is missing")
     except (av.FFmpegError, OSError) as error:
         faults = [str(error.strerror or error)]
     if not count:
@@ -108,7 +106,27 @@ def _open(file: BinaryIO) -> InputContainer:
         ) from error
 
 
-def _frames(container: InputContainer, faults: list[str]) -> Iterator[Frame]:
+def _gif_frames(file: BinaryIO, faults: list[str]) -> Iterator[Frame]:
+    """Read with Pillow, as FFmpeg silently skips frames that state no delay."""
+    milliseconds = 0
+    try:
+        with Image.open(file, formats=["GIF"]) as gif:
+            for index, picture in enumerate(ImageSequence.Iterator(gif)):
+                if picture.width * picture.height > _MAX_PIXELS:
+                    return
+                yield Frame(index, milliseconds / 1000, picture.convert("RGB"))
+                delay = picture.info.get("duration", 0)
+                milliseconds += delay if delay >= _GIF_SHORTEST else _GIF_USUAL
+    except Exception:  # the decoder has no one error type
+        faults.append(f"the frame at {milliseconds / 1000:.2f} s can't be decoded")
+
+
+def _frames(file: BinaryIO, faults: list[str]) -> Iterator[Frame]:
+    with _open(file) as container:
+        yield from _decoded(container, faults)
+
+
+def _decoded(container: InputContainer, faults: list[str]) -> Iterator[Frame]:
     """Decode past any damage, and add what is wrong to `faults`."""
     stream = next((each for each in container.streams.video if not each.disposition & Disposition.attached_pic), None)
     if stream is None or stream.codec_context is None:
@@ -150,11 +168,6 @@ def _as_shown(frame: av.VideoFrame, pixel_shape: float, converter: VideoReformat
     corner = np.frombuffer(bytes(matrix), np.int32)[[0, 1, 3, 4]] / 1.0
     turn = _ORIENTATIONS.get(tuple(np.rint(corner / max(np.abs(corner).max(), 1)).astype(int).tolist()))
     return picture if turn is None else picture.transpose(turn)
-
-
-def _ends_as_gif(file: BinaryIO) -> bool:
-    file.seek(max(file.seek(0, os.SEEK_END) - 1024, 0))
-    return file.read().rstrip(b"\0\r\n ").endswith(_GIF_END)
 
 
 class VideoWriter:

@@ -2,11 +2,13 @@
 
 import math
 from collections.abc import Iterable
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 import torch
-from PIL import Image, ImageDraw
+from PIL import Image, ImageDraw, ImageFont
+from torch.nn import functional
 
 from morphlight.geometry.mesh import vertex_normals
 from morphlight.model.morphable import Scene
@@ -16,6 +18,7 @@ from morphlight.report.preview import LANDMARK_COLOURS, clay
 # These bound the time that a frame takes, whatever its size.
 _LONGEST_SIDE, _FACE_SIDE = 1280, 320
 _OPACITY = 0.55
+_font = lru_cache(ImageFont.load_default)
 
 
 class Marked(NamedTuple):
@@ -35,7 +38,7 @@ def overlaid(renderer: Renderer, picture: Image.Image, faces: Iterable[Marked]) 
     for number, status, scene in faces:
         camera, vertices = scene.camera.resampled(0.0, 1 / step), model.vertices(scene.identity, scene.expression)
         region = model.region("face")
-        pixels = camera.project(vertices[:, region > 0])[0]
+        pixels = camera.project(vertices)[0][region > 0]
         left, top = pixels.amin(0).clamp(min=0).int().tolist()
         right, bottom = (pixels.amax(0) + 2).minimum(torch.tensor(canvas.size)).int().tolist()
         if right <= left or bottom <= top:
@@ -46,12 +49,13 @@ def overlaid(renderer: Renderer, picture: Image.Image, faces: Iterable[Marked]) 
         triangle = renderer.rasterise(vertices, camera.resampled(torch.tensor([[left, top]]), zoom), size).triangle[0]
         # One colour a triangle is smooth enough at this size, and several times quicker than shading each pixel.
         shaded = clay(vertex_normals(camera.transform(vertices), model.triangles).mT[0, ..., None])[..., 0]
-        colours = torch.cat([shaded.T, _OPACITY * region[:, None]], 1)[model.triangles].mean(1)
+        colours = torch.cat([shaded.T, _OPACITY * region[:, None]], 1)
+        colours = functional.embedding_bag(model.triangles, colours, mode="mean")
         table = np.pad((255 * colours).byte().numpy(), ((0, 1), (0, 0)))
-        patch = Image.fromarray(table[triangle.numpy()])
+        patch = Image.fromarray(table.take(triangle.numpy(), 0))
         patch = patch.resize((width, height), Image.Resampling.BILINEAR, (0, 0, width * zoom, height * zoom))
         canvas.paste(patch, (left, top), patch)
         landmarks = camera.project(model.landmarks.on(vertices, model.triangles))[0].round()
         draw.point(landmarks.flatten().tolist(), LANDMARK_COLOURS[status])
-        draw.text((left, top), str(number), LANDMARK_COLOURS[status], font_size=max(height // 8, 10))
+        draw.text((left, top), str(number), LANDMARK_COLOURS[status], font=_font(max(height // 8, 10)))
     return canvas

@@ -19,10 +19,10 @@ from morphlight.fit.start import sighting_from_detection
 from morphlight.fit.starter import Start
 from morphlight.locate import Detection
 from morphlight.model.morphable import Scene
-from morphlight.settings.schema import Stage
 from morphlight.track.following import Seen, middle_of
+from morphlight.track.steadying import steadied
 
-# No more than the runner's chunk, which the temporal cost must fit into. The cost looks about as far to each side.
+# The temporal cost sees at least this many frames to each side.
 _BATCH = 8
 
 
@@ -35,6 +35,7 @@ class _Draft:
     steps: int
     scene: Scene
     landmarks: Float[Tensor, "1 2 68"]
+    normal: Float[Tensor, "1 P P"]
 
 
 class Trail:
@@ -43,6 +44,8 @@ class Trail:
     def __init__(self, fitter: Fitter, number: int, warm: Scene, focal: float) -> None:
         self._fitter, self._number, self._focal = fitter, number, focal
         self._settings, self._layout = fitter.settings.video, fitter.runner.layout
+        self._stages = {name: stage for name, stage in self._settings.stages.items() if stage.steps and stage.free}
+        self._free = self._layout.free_sizes([*self._stages.values()][-1])
         self._warm = warm
         self._warm_found: Detection | None = None
         self._past: deque[_Draft] = deque(maxlen=_BATCH)
@@ -76,25 +79,34 @@ class Trail:
         batch = self._fitter.batch(starts)
         batch = replace(batch, steps=batch.steps.new_tensor([draft.steps for draft in drafts]))
         if self._settings.temporal.weight:
-            batch = self._run({"steady": self._settings.steady}, replace(batch, extra_costs=[self._temporal(batch)]))
+            batch = steadied(
+                self._fitter.runner,
+                batch,
+                self._free,
+                torch.cat([draft.normal for draft in drafts]),
+                self._temporal(batch),
+            )
+        batch = self._with_focal(batch)
         return self._fitter.faces(starts, batch)
 
     def _draft(self, frames: Sequence[Seen]) -> None:
         # A frame without the network's mesh takes its pose from the one before, so it has to wait for that.
         frames = list(takewhile(lambda seen: seen.faces[self._number].points is not None, frames)) or frames[:1]
-        starts = [self._warm_start(seen) for seen in frames]
-        batch = self._run(self._settings.stages, self._fitter.batch(starts))
-        rows = zip(frames, starts, batch.parameters.cpu().split(1), batch.steps.tolist(), strict=True)
+        starts = [self._warm_start(frames[0], None)]
+        starts += [self._warm_start(seen, bool(starts[0].target.grey)) for seen in frames[1:]]
+        batch, normal = self._run(self._fitter.batch(starts))
         scenes = self._layout.scene(batch.parameters, batch.targets.centre)
         scenes = replace(scenes, camera=batch.targets.picture_camera(scenes.camera))
-        landmarks = self._fitter.runner.terms.surfaces.landmarks(scenes).pixels.split(1)
-        for (seen, start, parameters, steps), points in zip(rows, landmarks, strict=True):
+        landmarks = self._fitter.runner.terms.surfaces.landmarks(scenes).pixels
+        for row, (seen, start) in enumerate(zip(frames, starts, strict=True)):
+            parameters, steps = batch.parameters[row, None].cpu(), int(batch.steps[row])
             scene = self._layout.scene(parameters, start.target.centre)
             scene = replace(scene, camera=start.target.picture_camera(scene.camera))
-            self._drafts.append(_Draft(seen.frame.time, replace(start, parameters=parameters), steps, scene, points))
+            fitted = replace(start, parameters=parameters)
+            self._drafts.append(_Draft(seen.frame.time, fitted, steps, scene, landmarks[row, None], normal[row, None]))
         self._warm, self._warm_found = self._drafts[-1].scene, frames[-1].faces[self._number]
 
-    def _warm_start(self, seen: Seen) -> Start:
+    def _warm_start(self, seen: Seen, grey: bool | None) -> Start:
         """Start from the latest light and expression, and from the pose that the network sees."""
         found, warm = seen.faces[self._number], self._warm
         sighting = sighting_from_detection(self._fitter.model, found)
@@ -105,7 +117,7 @@ class Trail:
             starter = self._fitter.starter(seen.frame.picture, init=replace(warm, camera=camera), freeze="pose")
         else:
             starter = self._fitter.starter(seen.frame.picture, init=warm)
-        start = starter.from_sighting(sighting)
+        start = replace(starter, grey=grey).from_sighting(sighting)
         frozen = torch.zeros_like(start.frozen)
         frozen[:, self._layout.log_distance] = frozen[:, self._layout.slices["identity"].start :] = True
         # `_with_focal` keeps the lens. A cost on it as well would, at a frozen distance, hold the face's size.
@@ -126,16 +138,18 @@ class Trail:
         times = pixels.new_tensor([draft.time - around[0].time for draft in around])
         scale = torch.cat([draft.scene.camera.pixels_per_mm for draft in around]).to(pixels)
         rows = slice(len(self._past), len(self._past) + len(targets))
-        steadied, agreeing = (part[rows] for part in Paths(pixels, times, scale).steadied(settings))
-        in_window = (steadied + 0.5 - targets.corner[..., None]) * targets.zoom[:, None, None] - 0.5
+        anchors, agreeing = (part[rows] for part in Paths(pixels, times, scale).steadied(settings))
+        in_window = (anchors + 0.5 - targets.corner[..., None]) * targets.zoom[:, None, None] - 0.5
         surface, sigma = self._fitter.runner.terms.surfaces.landmarks, settings.sigma_mm * scale[rows] * targets.zoom
         return TemporalCost(surface, in_window, settings.weight * agreeing, sigma)
 
-    def _run(self, stages: dict[str, Stage], batch: Batch) -> Batch:
-        batch = self._with_focal(batch)
-        for name, stage in stages.items():
-            batch = self._with_focal(self._fitter.runner.run_stage(name, stage, batch))
-        return batch
+    def _run(self, batch: Batch) -> tuple[Batch, Float[Tensor, "B P P"]]:
+        """Go through the stages. Also return the normal matrix of the last."""
+        normals: list[Tensor] = []
+        for name, stage in self._stages.items():
+            batch = self._with_focal(batch)
+            batch = self._fitter.runner.run_stage(name, stage, batch, lambda _, step: normals.append(step.normal))
+        return self._with_focal(batch), normals[-1]
 
     def _with_focal(self, batch: Batch) -> Batch:
         """Set the distance at which the face has its size through the lens. That neither moves nor resizes it."""
