@@ -1,4 +1,4 @@
-"""Jitter, lag and speed of tracking, beside MediaPipe's landmark network run from frame to frame.
+"""Tracking: jitter and lag beside MediaPipe's landmark network run from frame to frame; numbers, memory, speed.
 
 Jitter is the RMS movement between frames of a still face with sensor noise, as a share of the distance between the
 outer corners of the eyes. Both trackers are measured at the same points: those of the network that the model has.
@@ -7,8 +7,10 @@ filter; gain is the spread of the tracked opening over the network's.
 """
 
 import math
+import resource
 import tempfile
 import time
+from itertools import cycle, islice
 from pathlib import Path
 
 import numpy as np
@@ -32,6 +34,7 @@ STILLS = {
     ],
 }  # fmt: skip
 STILL_FRAMES, NOISE_LEVELS = 40, (3, 8)
+SHOT_FRAMES, MEMORY_FRAMES = 5, (150, 300, 600)
 EYE_CORNERS = [33, 263]
 # Pairs of upper and lower points, in the network's mesh and among the 68 landmarks.
 OPENINGS = {"Lids": ([159, 386], [145, 374], [37, 38, 43, 44], [41, 40, 47, 46]), "Lips": ([13], [14], [62], [66])}
@@ -111,6 +114,30 @@ def lag(fitters, clips):
     print()
 
 
+def numbers(fitter, clips):
+    """Cut between the clips, whose speakers differ and sit at the same place, and come back to each twice."""
+    videos = [[frame.picture for frame in read_video(clip)] for clip in clips]
+    shots = [
+        (speaker, video[start : start + SHOT_FRAMES]) for start in (0, 30, 60) for speaker, video in enumerate(videos)
+    ]
+    found = morphlight.track_video(fitter, [picture for _, shot in shots for picture in shot])
+    speakers = [speaker for speaker, shot in shots for _ in shot]
+    right = sum(list(frame.faces) == [speaker] for frame, speaker in zip(found, speakers, strict=True))
+    print(f"{right} of {len(speakers)} frames in {len(shots)} shots have their speaker's number.\n")
+
+
+def memory(fitter, clip):
+    """Play a clip to and fro, and note the process's peak memory on the way."""
+    pictures = [frame.picture for frame in read_video(clip)]
+    endless = (picture.copy() for picture in cycle(pictures + pictures[::-1]))
+    counts = (frame.index + 1 for frame in morphlight.track_video(fitter, islice(endless, MEMORY_FRAMES[-1])))
+    peaks = [
+        [count, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss >> 10] for count in counts if count in MEMORY_FRAMES
+    ]
+    print_table(["Frames", "Peak memory, MB"], peaks)
+    print()
+
+
 def speed(overrides, clips):
     rows = []
     for title, extra in {"`fit`, with the overlay": [], "`video.overlay=false`": ["video.overlay=false"]}.items():
@@ -130,15 +157,19 @@ def speed(overrides, clips):
 
 def main():
     arguments = parser(__doc__)
-    arguments.add_argument("--only", choices=["jitter", "lag", "speed"])
+    arguments.add_argument("--only", choices=["memory", "jitter", "lag", "numbers", "speed"])
     arguments.add_argument("--stills", choices=STILLS, default="held-out")
     arguments.add_argument("--clips", type=int, default=len(CLIPS), help="use the first so many")
     options = arguments.parse_args()
     fitters = [morphlight.Fitter(*options.overrides, *extra) for extra in ([], ["video.temporal.weight=0"])]
+    if options.only in (None, "memory"):
+        memory(fitters[0], CLIPS[0])
     if options.only in (None, "jitter"):
         jitter(fitters, STILLS[options.stills])
     if options.only in (None, "lag"):
         lag(fitters, CLIPS[: options.clips])
+    if options.only in (None, "numbers"):
+        numbers(fitters[0], CLIPS[: options.clips])
     if options.only in (None, "speed"):
         speed(options.overrides, CLIPS[: options.clips])
 

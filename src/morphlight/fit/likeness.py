@@ -1,7 +1,7 @@
 """How alike two fitted faces are, on one scale whatever their poses."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from jaxtyping import Float
@@ -25,8 +25,8 @@ class Look:
 
     @classmethod
     def of(cls, face: Face) -> "Look":
-        """Describe a fit."""
-        return cls(Signature.of(face), view_direction(face.scene.camera))
+        """Describe a fit, leaving out whatever hides the face."""
+        return cls(Signature.of(replace(face, target=face.masked_target)), view_direction(face.scene.camera))
 
 
 def view_direction(camera: Camera) -> Float[Tensor, " 3"]:

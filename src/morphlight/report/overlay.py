@@ -18,6 +18,7 @@ from morphlight.report.preview import LANDMARK_COLOURS, clay
 # These bound the time that a frame takes, whatever its size.
 _LONGEST_SIDE, _FACE_SIDE = 1280, 320
 _OPACITY = 0.55
+_DOT = torch.tensor([[0, 0], [0, 1], [1, 0], [1, 1]])
 _font = lru_cache(ImageFont.load_default)
 
 
@@ -55,7 +56,7 @@ def overlaid(renderer: Renderer, picture: Image.Image, faces: Iterable[Marked]) 
         patch = Image.fromarray(table.take(triangle.numpy(), 0))
         patch = patch.resize((width, height), Image.Resampling.BILINEAR, (0, 0, width * zoom, height * zoom))
         canvas.paste(patch, (left, top), patch)
-        landmarks = camera.project(model.landmarks.on(vertices, model.triangles))[0].round()
-        draw.point(landmarks.flatten().tolist(), LANDMARK_COLOURS[status])
+        landmarks = camera.project(model.landmarks.on(vertices, model.triangles))[0].floor()
+        draw.point((landmarks[:, None] + _DOT).flatten().tolist(), LANDMARK_COLOURS[status])
         draw.text((left, top), str(number), LANDMARK_COLOURS[status], font=_font(max(height // 8, 10)))
     return canvas

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from itertools import count, pairwise
 
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Float, UInt8
 from PIL import Image
 
 from morphlight.io.video import Frame
@@ -15,7 +15,7 @@ from morphlight.locate import Detection, FaceLocator
 from morphlight.locate.crops import Pyramid, Window
 from morphlight.locate.detection import overlap
 from morphlight.locate.detector import SAME_FACE_OVERLAP
-from morphlight.locate.landmarks import MIN_PRESENCE, landmarks_near
+from morphlight.locate.landmarks import MIN_PRESENCE, SURE_PRESENCE, landmarks_near
 from morphlight.settings.schema import Settings
 
 _LOOKAHEAD_PIXELS = 100_000_000
@@ -23,6 +23,8 @@ _THUMBNAIL_SIDE = 12
 # Two meshes further apart than this share of the face's size can't both be right.
 _DRIFT = 0.12
 _MERGED_OVERLAP = 0.6
+# An unsure mesh may be this little over its own face.
+_UNSURE_OVERLAP = 0.1
 
 
 @dataclass(frozen=True)
@@ -87,12 +89,7 @@ class Follower:
     def _extend(self, trail: int, source: Seen, seen: Seen) -> bool:
         """Carry a face over to a neighbouring frame, unless it is gone, another's by now, or followed already."""
         before, picture = source.faces[trail], seen.frame.picture
-        mesh = None if before.points is None else landmarks_near(Pyramid(picture), before.points)
-        found: Detection | None = None
-        if mesh is not None and mesh.presence >= MIN_PRESENCE:
-            found = Detection(mesh.box, mesh.keypoints, 0.0, mesh.points, mesh.presence)
-        elif _is_inside(before, picture):
-            found = self._locator.locate_in_box(picture, before.box)
+        found = self._near(before, picture)
         if found is None or not _is_inside(found, picture):
             return False
         if any(overlap(found.box, other.box) > _MERGED_OVERLAP for other in seen.faces.values()):
@@ -106,11 +103,23 @@ class Follower:
         seen.faces[trail] = found
         return True
 
+    def _near(self, before: Detection, picture: Image.Image) -> Detection | None:
+        followed = None
+        if (
+            before.points is not None
+            and (mesh := landmarks_near(Pyramid(picture), before.points)).presence >= MIN_PRESENCE
+        ):
+            followed = Detection(mesh.box, mesh.keypoints, 0.0, mesh.points, mesh.presence)
+        # An unsure mesh drifts, and may then become sure of a wrong place, so the detector has its say.
+        if (followed and min(before.presence, followed.presence) >= SURE_PRESENCE) or not _is_inside(before, picture):
+            return followed
+        return self._locator.locate_in_box(picture, before.box) or followed
+
     def _search(self, seen: Seen) -> None:
         self._searched = seen.frame.time
         for found in self._locator.locate(seen.frame.picture, self._max_faces):
             trail = max(seen.faces, key=lambda each: float(overlap(found.box, seen.faces[each].box)), default=None)
-            if trail is not None and overlap(found.box, seen.faces[trail].box) > SAME_FACE_OVERLAP:
+            if trail is not None and _is_same_face(seen.faces[trail], found):
                 if _has_drifted(seen.faces[trail], found):
                     seen.faces[trail] = found
             elif self._has_room(seen):
@@ -120,7 +129,12 @@ class Follower:
     def _trace_back(self, trail: int) -> None:
         """Follow a new face back to the frame in which it appeared, which may have been between two searches."""
         for later, earlier in pairwise(reversed(self._ahead)):
-            if not (earlier.shot == later.shot and self._has_room(earlier) and self._extend(trail, later, earlier)):
+            taken = any(_is_same_face(other, later.faces[trail]) for other in earlier.faces.values())
+            if (
+                taken
+                or earlier.shot != later.shot
+                or not (self._has_room(earlier) and self._extend(trail, later, earlier))
+            ):
                 return
 
     def _has_room(self, seen: Seen) -> bool:
@@ -136,11 +150,16 @@ def _is_inside(face: Detection, picture: Image.Image) -> bool:
     return bool(((face.centre >= 0) & (face.centre < picture.size)).all())
 
 
+def _is_same_face(followed: Detection, found: Detection) -> bool:
+    least = SAME_FACE_OVERLAP if followed.presence >= SURE_PRESENCE else _UNSURE_OVERLAP
+    return bool(overlap(followed.box, found.box) > least)
+
+
 def _has_drifted(followed: Detection, found: Detection) -> bool:
     if found.points is None or followed.points is None:
-        return found.points is not None
+        return followed.presence < SURE_PRESENCE
     return bool(np.linalg.norm(followed.points[:, :2] - found.points[:, :2], axis=1).mean() > _DRIFT * found.size)
 
 
-def _change(before: np.ndarray, after: np.ndarray) -> float:
+def _change(before: UInt8[np.ndarray, "S S 3"], after: UInt8[np.ndarray, "S S 3"]) -> float:
     return float(np.abs(before / 255 - after / 255).mean())

@@ -11,13 +11,14 @@ from morphlight.fit.fitter import Fitter
 from morphlight.fit.likeness import Look
 from morphlight.io.images import ImageLike, as_picture
 from morphlight.io.video import Frame, read_video
-from morphlight.track.cast import Cast, Person, Place
+from morphlight.track.cast import Cast, Person, Place, contradicts
 from morphlight.track.following import Follower, Seen
 from morphlight.track.key_frames import fit_key_frames
 from morphlight.track.trail import Trail
 
 # How often a good fit is checked to be the same person still.
 _REVIEW_SECONDS = 1.0
+_FLEETING_FRAMES = 3
 
 
 @dataclass(frozen=True)
@@ -75,15 +76,17 @@ class Tracker:
             face, time = role.trail.next_face(ahead), ahead[0].frame.time
             if face.status != "ok" or time - role.reviewed < _REVIEW_SECONDS:
                 return role, face
-            if not role.person.contradicts(look := Look.of(face), self.cast.min_likeness):
+            if not contradicts(look := Look.of(face), role.person.looks, self.cast.min_likeness):
                 role.person.learn(look)
                 return replace(role, reviewed=time), face
         role = self._new_role(number, ahead)
         return role, role.trail.next_face(ahead)
 
     def _new_role(self, number: int, ahead: Sequence[Seen]) -> _Role:
-        seen, keys = ahead[0], fit_key_frames(self.fitter, number, ahead)
-        person = self.cast.identify(keys, _place(number, seen), [role.person.number for role in self._roles.values()])
+        seen, (keys, looks) = ahead[0], fit_key_frames(self.fitter, number, ahead)
+        elsewhere = [role.person.number for role in self._roles.values()]
+        fleeting = any(number not in later.faces for later in ahead[:_FLEETING_FRAMES])
+        person = self.cast.identify(keys[0].scene, looks, _place(number, seen), elsewhere, fleeting)
         if seen.shot not in self._focal:
             self._focal = {seen.shot: statistics.median(float(key.scene.camera.focal) for key in keys)}
         warm = replace(keys[0].scene, identity=person.scene.identity, albedo=person.scene.albedo)

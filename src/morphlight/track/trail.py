@@ -14,16 +14,21 @@ from torch.nn import functional
 from morphlight.costs.temporal import Paths, TemporalCost
 from morphlight.fit.face import Face
 from morphlight.fit.fitter import Fitter
+from morphlight.fit.likeness import view_direction
 from morphlight.fit.stages import Batch
 from morphlight.fit.start import sighting_from_detection
 from morphlight.fit.starter import Start
 from morphlight.locate import Detection
+from morphlight.locate.landmarks import MIN_PRESENCE, SURE_PRESENCE
 from morphlight.model.morphable import Scene
 from morphlight.track.following import Seen, middle_of
 from morphlight.track.steadying import steadied
 
 # The temporal cost sees at least this many frames to each side.
 _BATCH = 8
+# Beyond this angle the landmark network is believed only when it is sure.
+_SIDE_ON_DEGREES = 50
+_ROUNDS_WITHOUT_MESH = 3
 
 
 @dataclass(frozen=True)
@@ -90,11 +95,18 @@ class Trail:
         return self._fitter.faces(starts, batch)
 
     def _draft(self, frames: Sequence[Seen]) -> None:
-        # A frame without the network's mesh takes its pose from the one before, so it has to wait for that.
-        frames = list(takewhile(lambda seen: seen.faces[self._number].points is not None, frames)) or frames[:1]
-        starts = [self._warm_start(frames[0], None)]
-        starts += [self._warm_start(seen, bool(starts[0].target.grey)) for seen in frames[1:]]
-        batch, normal = self._run(self._fitter.batch(starts))
+        side_on = view_direction(self._warm.camera)[2] < math.cos(math.radians(_SIDE_ON_DEGREES))
+        least = SURE_PRESENCE if side_on or frames[0].faces[self._number].presence >= SURE_PRESENCE else MIN_PRESENCE
+        if meshed := list(takewhile(lambda seen: seen.faces[self._number].presence >= least, frames)):
+            frames, starts = meshed, [self._warm_start(meshed[0], None)]
+            starts += [self._warm_start(seen, bool(starts[0].target.grey)) for seen in meshed[1:]]
+            batch, normal = self._run(self._fitter.batch(starts))
+        else:
+            # With no mesh to trust, the pose comes from the frame before, and the pixels have further to move it.
+            frames, starts = frames[:1], [self._warm_start(frames[0], None, use_mesh=False)]
+            batch = self._fitter.batch(starts)
+            for _ in range(_ROUNDS_WITHOUT_MESH):
+                batch, normal = self._run(batch)
         scenes = self._layout.scene(batch.parameters, batch.targets.centre)
         scenes = replace(scenes, camera=batch.targets.picture_camera(scenes.camera))
         landmarks = self._fitter.runner.terms.surfaces.landmarks(scenes).pixels
@@ -106,9 +118,10 @@ class Trail:
             self._drafts.append(_Draft(seen.frame.time, fitted, steps, scene, landmarks[row, None], normal[row, None]))
         self._warm, self._warm_found = self._drafts[-1].scene, frames[-1].faces[self._number]
 
-    def _warm_start(self, seen: Seen, grey: bool | None) -> Start:
+    def _warm_start(self, seen: Seen, grey: bool | None, use_mesh: bool = True) -> Start:
         """Start from the latest light and expression, and from the pose that the network sees."""
         found, warm = seen.faces[self._number], self._warm
+        found = found if use_mesh else replace(found, points=None)
         sighting = sighting_from_detection(self._fitter.model, found)
         if found.points is None and self._warm_found is not None:
             # The detector's six points are too rough to turn the head by. A frozen pose is taken with no search.
