@@ -35,11 +35,11 @@ def test_unknown_format_is_refused(tmp_path):
     assert not list(tmp_path.iterdir())
 
 
-@pytest.mark.parametrize(("suffix", "scale"), [("obj", 1), ("ply", 1), ("glb", 1000)])
-def test_saved_face_lands_on_its_landmarks(face, model, tmp_path, suffix, scale):
+@pytest.mark.parametrize("suffix", ["obj", "ply"])
+def test_saved_face_lands_on_its_landmarks(face, model, tmp_path, suffix):
     face.save(tmp_path / f"face.{suffix}")
     mesh = trimesh.load_mesh(tmp_path / f"face.{suffix}", process=False)
-    corners = scale * mesh.triangles[model.landmark_triangle.numpy()]
+    corners = mesh.triangles[model.landmark_triangle.numpy()]
     points = np.einsum("nk,nkc->nc", model.landmark_weights.numpy(), corners)
     projected = (points @ face.rotation.T + face.translation) @ face.intrinsics.T
     assert_allclose(projected[:, :2] / projected[:, 2:], face.landmarks, atol=0.01)

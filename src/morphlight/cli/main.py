@@ -5,10 +5,10 @@ import sys
 from collections.abc import Sequence
 from importlib.metadata import version
 
-from morphlight.cli import aia, demo, fit, match, model, render
+from morphlight.cli import aia, demo, export, fit, match, model, render
 from morphlight.cli.console import warn
 
-_COMMANDS = (fit, demo, render, match, model, aia)
+_COMMANDS = (fit, demo, render, export, match, model, aia)
 _WRONG_CALL, _INTERRUPTED = 2, 130
 
 

@@ -44,6 +44,18 @@ class Light(nn.Module, ABC):
     def from_description(self, description: dict[str, Any]) -> Float[Tensor, " L"]:
         """Invert `describe`."""
 
+    def shading(
+        self,
+        parameters: Float[Tensor, "B L #N"],
+        normal: Float[Tensor, "B 3 N"],
+        position: Float[Tensor, "B 3 N"],
+        shadows: Float[Tensor, "B lamps 3 N"] | None = None,
+    ) -> Float[Tensor, "B 3 N"]:
+        """Return what multiplies the linear albedo: the light that white skin sends back, less the highlight."""
+        black = torch.zeros_like(normal)
+        on_black, on_white = (self(parameters, albedo, normal, position, shadows) for albedo in (black, black + 1))
+        return on_white - on_black
+
     def casting_lamps(self, parameters: Float[Tensor, "B L"]) -> Float[Tensor, "B lamps 3"] | None:
         """Return the directions of the lamps that cast shadows, if any do."""
         return None

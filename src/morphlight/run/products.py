@@ -1,8 +1,11 @@
 """The output folder of a command that works from results, such as `render` or `match`."""
 
+import json
 import os
+import re
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
 
 import yaml
@@ -10,7 +13,33 @@ from filelock import FileLock, Timeout
 
 from morphlight.run.errors import RunError
 from morphlight.run.marker import MARKER, Marker, write_whole
+from morphlight.run.records import Record
 from morphlight.settings.compose import to_yaml
+
+
+@dataclass(frozen=True)
+class Product:
+    """What became of one face: its files, relative to the folder, or why it has none."""
+
+    source: str
+    frame: int | None
+    face: int | None
+    files: list[str]
+    message: str | None = None
+
+
+def failure(record: Record, error: Exception) -> str:
+    """Return what to say about a face that raised."""
+    return str(error) if isinstance(error, RunError) else f"{record['source']}: {type(error).__name__}: {error}"
+
+
+def remove_listed(folder: Path, index: str, ours: re.Pattern[str]) -> None:
+    """Remove the files that an earlier run's index lists. The pattern must admit no name outside the folder."""
+    if (folder / index).is_file():
+        for line in (folder / index).read_bytes().splitlines():
+            with suppress(ValueError, KeyError, TypeError):
+                for name in filter(ours.fullmatch, json.loads(line)["files"]):
+                    (folder / name).unlink(missing_ok=True)
 
 
 @contextmanager

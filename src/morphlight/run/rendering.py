@@ -5,8 +5,6 @@ import json
 import math
 import re
 from collections.abc import Iterator
-from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -16,10 +14,9 @@ from morphlight.fit.face import Face
 from morphlight.io.images import to_picture
 from morphlight.model.morphable import MorphableModel
 from morphlight.render.phong import Phong
-from morphlight.run.errors import RunError
 from morphlight.run.marker import write_whole
 from morphlight.run.photos import LastPhoto
-from morphlight.run.products import claimed
+from morphlight.run.products import Product, claimed, failure, remove_listed
 from morphlight.run.records import Record
 from morphlight.run.results import Results, fit_digest
 from morphlight.run.writing import short_stem
@@ -33,24 +30,13 @@ _OUR_PICTURE = re.compile(r"[\w-]+-[0-9a-f]{12}(-texture)?\.(png|jpg|webp|gif)")
 _QUALITY = 92
 
 
-@dataclass(frozen=True)
-class Drawn:
-    """What became of one face: its files, relative to the folder, or why it has none."""
-
-    source: str
-    frame: int | None
-    face: int
-    files: list[str]
-    message: str | None = None
-
-
-def render_results(results: Results, settings: RenderSettings, folder: Path, overwrite: bool) -> Iterator[Drawn]:
+def render_results(results: Results, settings: RenderSettings, folder: Path, overwrite: bool) -> Iterator[Product]:
     """Draw every face that has no picture in the folder yet. A face that fails stops no other."""
     check_settings(settings, results.model)
     photo_of = LastPhoto()
     with claimed(folder, "render", settings, {"results": results.file}, [INDEX], overwrite):
         if overwrite:
-            _remove_pictures(folder)
+            remove_listed(folder, INDEX, _OUR_PICTURE)
         with (folder / INDEX).open("w") as index:
             for record in results.faces():
                 files, message = _file_names(record, settings), None
@@ -59,9 +45,8 @@ def render_results(results: Results, settings: RenderSettings, folder: Path, ove
                         photo = photo_of(record) if _needs_photo(settings) else None
                         _write(results.face(record, photo), photo, settings, [folder / name for name in files])
                 except Exception as error:  # one face must not stop the others
-                    cause = f"{record['source']}: {type(error).__name__}: {error}"
-                    files, message = [], str(error) if isinstance(error, RunError) else cause
-                drawn = Drawn(record["source"], record["frame"], record["face"], files, message)
+                    files, message = [], failure(record, error)
+                drawn = Product(record["source"], record["frame"], record["face"], files, message)
                 print(json.dumps(vars(drawn)), file=index, flush=True)
                 yield drawn
 
@@ -132,12 +117,3 @@ def _save(frames: list[Image.Image], file: Path, seconds: float = 0) -> None:
     motion = {"save_all": True, "append_images": rest, "duration": round(1000 * seconds / len(frames)), "loop": 0}
     first.save(content, Image.registered_extensions()[file.suffix], quality=_QUALITY, **(motion if rest else {}))
     write_whole(file, content.getvalue())
-
-
-def _remove_pictures(folder: Path) -> None:
-    """Remove what the earlier run's index lists. The pattern admits no name outside the folder."""
-    if (folder / INDEX).is_file():
-        for line in (folder / INDEX).read_bytes().splitlines():
-            with suppress(ValueError, KeyError, TypeError):
-                for name in filter(_OUR_PICTURE.fullmatch, json.loads(line)["files"]):
-                    (folder / name).unlink(missing_ok=True)

@@ -18,6 +18,7 @@ from pydantic import TypeAdapter, ValidationError
 from yaml import YAMLError
 
 from morphlight.settings.aia import AIAFitSettings, AIARenderSettings, AIATrainSettings
+from morphlight.settings.export import ExportSettings
 from morphlight.settings.match import MatchSettings
 from morphlight.settings.schema import Settings, TrainSettings
 from morphlight.settings.views import RenderSettings
@@ -30,6 +31,7 @@ _ROOT_FILES: dict[type, str] = {
     Settings: "config",
     TrainSettings: "train",
     RenderSettings: "render",
+    ExportSettings: "export",
     MatchSettings: "match",
     AIATrainSettings: "aia_train",
     AIAFitSettings: "aia_fit",

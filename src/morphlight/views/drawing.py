@@ -16,7 +16,7 @@ from morphlight.views.skin import greyed
 
 _OVERSAMPLING = 2
 # Shading takes a few hundred bytes a pixel, so a large picture is drawn in strips.
-_PIXELS_PER_STRIP = 1 << 19
+PIXELS_PER_STRIP = 1 << 19
 
 
 @dataclass(frozen=True)
@@ -32,17 +32,13 @@ class Subject:
     @torch.no_grad()
     def draw(self, camera: Camera, size: tuple[int, int]) -> Float[Tensor, "4 H W"]:
         """Return sRGB times coverage, and the coverage."""
-        # Most of a picture is ground, which isn't worth shading.
-        pixels, limit = camera.project(self.vertices)[0], torch.tensor(size[::-1])
-        first = (pixels.amin(0).floor() - 1).clamp(min=0).minimum(limit - 1)
-        last = (pixels.amax(0).ceil() + 2).maximum(first + 1).minimum(limit)
-        (left, top), (right, bottom) = first.long().tolist(), last.long().tolist()
-        layer = self._draw_all(camera.resampled(first[None], 1.0), (bottom - top, right - left))
+        left, top, right, bottom = drawn_box(camera, self.vertices, size)
+        layer = self._draw_all(camera.resampled(torch.tensor([[left, top]]), 1.0), (bottom - top, right - left))
         return functional.pad(layer, (left, size[1] - right, top, size[0] - bottom))
 
     def _draw_all(self, camera: Camera, size: tuple[int, int]) -> Float[Tensor, "4 H W"]:
         height, width = (side * _OVERSAMPLING for side in size)
-        fine, rows = camera.resampled(0.0, _OVERSAMPLING), max(_PIXELS_PER_STRIP // width, 1)
+        fine, rows = camera.resampled(0.0, _OVERSAMPLING), max(PIXELS_PER_STRIP // width, 1)
         strips = []
         for top in range(0, height, rows):
             strip = fine.resampled(torch.tensor([[0.0, top]]), 1.0)
@@ -51,6 +47,14 @@ class Subject:
             colour = greyed(drawn.image[0]) if self.grey else drawn.image[0]
             strips.append(torch.cat([colour.clamp(0, 1), drawn.alpha[0]]))
         return resized(torch.cat(strips, 1), size).clamp(0, 1)
+
+
+def drawn_box(camera: Camera, vertices: Float[Tensor, "1 V 3"], size: tuple[int, int]) -> list[int]:
+    """Return left, top, right and bottom of the head in a picture. The rest is ground, which isn't worth shading."""
+    pixels, limit = camera.project(vertices)[0], torch.tensor(size[::-1])
+    first = (pixels.amin(0).floor() - 1).clamp(min=0).minimum(limit - 1)
+    last = (pixels.amax(0).ceil() + 2).maximum(first + 1).minimum(limit)
+    return torch.cat([first, last]).long().tolist()
 
 
 def ground_colour(background: str | Sequence[float]) -> Float[Tensor, " 3"] | None:
