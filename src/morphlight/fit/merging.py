@@ -15,7 +15,7 @@ from morphlight.views.skin import BLACK, Observation, complete_skin, model_albed
 
 # Fits differ by a millimetre or two, so a plain mean would blur. Above this length all photos count, and below it
 # mostly the one that shows each place best.
-_DETAIL_MM, _DETAIL_POWER = 5.0, 6
+_DETAIL_MM, _DETAIL_POWER = 5.0, 16
 # Pixels a millimetre beyond which a photo is no better, and the expression's RMS movement that halves its worth.
 _FULL_RESOLUTION, _HALVING_EXPRESSION_MM = 2.0, 2.0
 

@@ -155,7 +155,11 @@ def _decoded(container: InputContainer, faults: list[str]) -> Iterator[Frame]:
             yield Frame(index, time, _as_shown(frame, pixel_shape, converter))
             index += 1
     # FFmpeg shortens an AVI's length to suit the file's size, but leaves its count of frames.
-    declared = stream.frames * interval if container.format.name == "avi" else (container.duration or 0) / av.time_base
+    declared = (
+        stream.frames * float(stream.time_base or 0)
+        if container.format.name == "avi"
+        else (container.duration or 0) / av.time_base
+    )
     if reached < declared - max(_LENGTH_SLACK_SECONDS, 2 * interval):
         faults.insert(0, f"it ends at {reached:.2f} s of {declared:.2f} s")
 
