@@ -60,6 +60,17 @@ def test_gauss_newton_solves_a_badly_scaled_linear_problem_in_one_step():
     assert_close(result.parameters * scale, least_squares(matrix, target))
 
 
+def test_an_old_normal_matrix_leads_to_the_same_minimum_with_fewer_jacobians(monkeypatch):
+    matrix, target, calls = noise(3, 20, 5), noise(3, 20, seed=1), []
+    problem = Squares(lambda x: ((matrix @ (x + x**3)[..., None])[..., 0] - target, matrix * (1 + 3 * x[:, None] ** 2)))
+    exact = Squares(problem.function)
+    monkeypatch.setattr(problem, "evaluate", exact.evaluate)
+    monkeypatch.setattr(problem, "linearise", lambda x: calls.append(x) or exact.linearise(x))
+    found = minimise(problem, zeros(3, 5), 40, LM, steps_per_jacobian=4).parameters
+    assert_close(found + found**3, least_squares(matrix, target), atol=1e-6, rtol=0)
+    assert len(calls) <= 10
+
+
 def test_follows_nielsens_rule():
     history = []
     minimise(rosenbrock, STARTS[:1], 15, LM, callback=history.append)

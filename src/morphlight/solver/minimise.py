@@ -8,13 +8,16 @@ from jaxtyping import Bool, Float, Int
 from torch import Tensor
 
 from morphlight.settings.schema import SolverSettings
-from morphlight.solver.problem import Problem, Quadratic
+from morphlight.solver.problem import Problem, Quadratic, with_old_normal
 from morphlight.solver.step import Sharing, bounded_step
 
 
 @dataclass(frozen=True)
 class Progress:
-    """Where each problem stands after a step. `gain` is the cost's fall over the fall that was predicted."""
+    """Where each problem stands after a step. `gain` is the cost's fall over the fall that was predicted.
+
+    `normal` is JᵀJ where the step began.
+    """
 
     parameters: Float[Tensor, "B P"]
     terms: dict[str, Float[Tensor, " B"]]
@@ -22,6 +25,7 @@ class Progress:
     gain: Float[Tensor, " B"]
     steps: Int[Tensor, " B"]
     converged: Bool[Tensor, " B"]
+    normal: Float[Tensor, "B P P"]
 
     @property
     def cost(self) -> Float[Tensor, " B"]:
@@ -38,12 +42,15 @@ def minimise(
     bounds: tuple[Float[Tensor, "#B P"], Float[Tensor, "#B P"]] | None = None,
     sharing: Sharing | None = None,
     callback: Callable[[Progress], None] | None = None,
+    steps_per_jacobian: int = 1,
 ) -> Progress:
     """Take at most `steps` steps on each problem. A problem's path doesn't depend on the rest of its batch.
 
     Levenberg-Marquardt follows Nielsen's rule (thesis fig. 3.9): an accepted step scales the damping by
     ``max(1/3, 1 - (2 gain - 1)³)``, and refusals in a row scale it by 2, 4, 8 and so on. Gauss-Newton keeps its
     damping, and takes every step whose cost is finite.
+
+    JᵀJ is most of a step's work and changes slowly, so it can serve several steps if `evaluate` is differentiable.
     """
     lower, upper = bounds or (torch.full_like(start, -torch.inf), torch.full_like(start, torch.inf))
     if sharing:
@@ -54,16 +61,19 @@ def minimise(
     start = start.clamp(lower, upper)
     model = problem.linearise(start)
     zero = start.new_zeros(len(start))
-    now = Progress(start, model.terms, zero + settings.damping, zero, zero.long(), zero.bool())
+    now = Progress(start, model.terms, zero + settings.damping, zero, zero.long(), zero.bool(), model.normal)
     growth = zero + 2
 
-    for remaining in reversed(range(steps)):
+    for taken in range(1, steps + 1):
         step = bounded_step(model, now.damping, (lower - now.parameters, upper - now.parameters), sharing)
         solved = total(step.sum(1)).isfinite()
         step = torch.where(solved[:, None], step, 0)
         trial = (now.parameters + step).clamp(lower, upper)
         # Most steps are accepted, so the trial is linearised at once; after the last, only its cost is needed.
-        trial_model = problem.linearise(trial) if remaining else None
+        trial_model = None
+        if taken < steps:
+            stale = taken % steps_per_jacobian
+            trial_model = with_old_normal(problem, trial, model.normal) if stale else problem.linearise(trial)
         terms = trial_model.terms if trial_model else problem.evaluate(trial)
 
         cost = total(now.cost)
@@ -86,6 +96,7 @@ def minimise(
             torch.where(running, gain, now.gain),
             now.steps + running,
             now.converged | negligible,
+            _choose(running, model.normal, now.normal),
         )
         if callback:
             callback(now)
@@ -105,6 +116,6 @@ def _sum(terms: dict[str, Float[Tensor, " B"]]) -> Float[Tensor, " B"]:
 
 
 def _choose(accepted: Bool[Tensor, " B"], new: Tensor, old: Tensor) -> Tensor:
-    if accepted.device.type == "cpu" and accepted.all():
+    if new is old or (accepted.device.type == "cpu" and accepted.all()):
         return new
     return torch.where(accepted.view(-1, *[1] * (new.ndim - 1)), new, old)

@@ -31,6 +31,15 @@ class Problem(Protocol):
         """Return the cost's parts and its Gauss-Newton model."""
 
 
+def with_old_normal(problem: Problem, parameters: Float[Tensor, "B P"], normal: Float[Tensor, "B P P"]) -> Quadratic:
+    """Return the exact cost and gradient, by one backward pass, beside a JᵀJ from nearby."""
+    with torch.enable_grad():
+        at = parameters.detach().requires_grad_()
+        terms = problem.evaluate(at)
+        (slope,) = torch.autograd.grad(torch.stack(list(terms.values())).sum(), at)
+    return Quadratic({name: term.detach() for name, term in terms.items()}, slope / 2, normal)
+
+
 @dataclass(frozen=True)
 class Chunked:
     """Problems laid end to end, so that a large batch never has all its Jacobians in memory."""

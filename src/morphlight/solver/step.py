@@ -64,29 +64,38 @@ def _solve(
     held: Bool[Tensor, "B P"],
     sharing: Sharing | None,
 ) -> Float[Tensor, "B P"]:
-    # Scaling to a unit diagonal makes the damping Marquardt's, and keeps single precision enough for Cholesky.
-    diagonal = normal.diagonal(dim1=1, dim2=2)
-    diagonal = sharing.pool(diagonal) if sharing else diagonal
-    scale = torch.where(held | (diagonal <= 0), 0, diagonal.rsqrt())
-    system = (normal * scale[:, None]).mul_(scale[..., None])
+    system, scale = to_unit_diagonal(normal, held, sharing)
     right = (-gradient * scale)[..., None]
     ridge = damping[:, None] + (scale == 0)
     if sharing is None:
         system.diagonal(dim1=1, dim2=2).add_(ridge)
-        return _solve_definite(system, right)[..., 0] * scale
+        return solve_definite(system, right)[..., 0] * scale
 
     own = normal.shape[1] - sharing.columns
     system.diagonal(dim1=1, dim2=2)[:, :own].add_(ridge[:, :own])
     coupling = system[:, :own, own:]
-    eliminated = _solve_definite(system[:, :own, :own], torch.cat([coupling, right[:, :own]], 2))
+    eliminated = solve_definite(system[:, :own, :own], torch.cat([coupling, right[:, :own]], 2))
     reduced = sharing.total(torch.cat([system[:, own:, own:], right[:, own:]], 2) - coupling.mT @ eliminated)
-    shared_step = _solve_definite(reduced[..., :-1] + torch.diag_embed(ridge[:, own:]), reduced[..., -1:])
+    shared_step = solve_definite(reduced[..., :-1] + torch.diag_embed(ridge[:, own:]), reduced[..., -1:])
     own_step = eliminated[..., -1:] - eliminated[..., :-1] @ shared_step
     return torch.cat([own_step, shared_step], 1)[..., 0] * scale
 
 
-def _solve_definite(system: Float[Tensor, "B P P"], right: Float[Tensor, "B P K"]) -> Float[Tensor, "B P K"]:
-    # A failure becomes NaN for that problem alone, with no exception and no wait for the device.
+def to_unit_diagonal(
+    normal: Float[Tensor, "B P P"], held: Bool[Tensor, "B P"], sharing: Sharing | None
+) -> tuple[Float[Tensor, "B P P"], Float[Tensor, "B P"]]:
+    """Return the matrix scaled on both sides, and the scale, which is zero for what is held.
+
+    That makes the damping Marquardt's, and keeps single precision enough for Cholesky.
+    """
+    diagonal = normal.diagonal(dim1=1, dim2=2)
+    diagonal = sharing.pool(diagonal) if sharing else diagonal
+    scale = torch.where(held | (diagonal <= 0), 0, diagonal.rsqrt())
+    return (normal * scale[:, None]).mul_(scale[..., None]), scale
+
+
+def solve_definite(system: Float[Tensor, "B P P"], right: Float[Tensor, "B P K"]) -> Float[Tensor, "B P K"]:
+    """Solve by Cholesky. A failure becomes NaN for that problem alone, with no exception and no wait for the device."""
     factor, failure = torch.linalg.cholesky_ex(system.mT)
     halfway = torch.linalg.solve_triangular(factor, right, upper=False)
     solution = torch.linalg.solve_triangular(factor.mT, halfway, upper=True)
