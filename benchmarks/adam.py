@@ -16,7 +16,7 @@ import morphlight
 from morphlight.render.rasterise import pytorch3d_problem
 
 RATES = (0.03, 0.1, 0.3)
-STEPS_PER_SOLVER_STEP = (8, 24)
+STEPS_PER_SOLVER_STEP = (3, 8, 24)
 STEPS_PER_REFRESH = 25
 # The last stage halves its step after each so many refreshes.
 HALF_LIFE = 6
@@ -28,7 +28,7 @@ SPREADS = {"light": 0.3, "pose": [0.05, 0.05, 0.05, 2, 2, 0.02, 0.3], "expressio
 def final_cost(runner, batch):
     stage = list(runner.settings.preset.stages.values())[-1]
     with torch.no_grad():
-        (objective,) = runner.objectives(stage, batch)
+        _, (objective,) = runner.set_up(stage, batch)
         return float(sum(objective.evaluate(batch.parameters[:, objective.columns]).values()).mean())
 
 
@@ -40,7 +40,7 @@ def adam_stage(runner, stage, batch, rate, steps):
     optimiser = torch.optim.Adam([scaled], rate, fused=True)
     schedule = torch.optim.lr_scheduler.ExponentialLR(optimiser, 0.5 ** (1 / HALF_LIFE))
     for done in range(0, steps, STEPS_PER_REFRESH):
-        (objective,) = runner.objectives(stage, batch)
+        batch, (objective,) = runner.set_up(replace(stage, search_light=False), batch)
         for _ in range(min(STEPS_PER_REFRESH, steps - done)):
             optimiser.zero_grad()
             sum(objective.evaluate((scaled * spread)[:, objective.columns]).values()).sum().backward()
@@ -56,7 +56,7 @@ def adam_fit(runner, batch, rate, multiple, goal):
     *early, last = runner.settings.preset.stages.values()
     began, steps, least = time.process_time(), 0, float("inf")
     for stage in early:
-        batch = runner.with_first_light(stage, batch) if stage.search_light else batch
+        batch = runner.set_up(stage, batch)[0] if stage.search_light else batch
         *_, batch = adam_stage(runner, stage, batch, rate, multiple * stage.steps)
         steps += multiple * stage.steps
     for reached in adam_stage(runner, last, batch, rate, MOST_STEPS - steps):
@@ -97,6 +97,7 @@ def main():
 
     rows = [row("Levenberg-Marquardt", seconds, f"{solved.steps.float().mean():.0f}", f"{goal:.1f}")]
     fewest = MOST_STEPS
+    adam_fit(runner, batch, RATES[0], 1, float("inf"))  # the optimiser's first use loads much of torch
     for rate, multiple in product(RATES, STEPS_PER_SOLVER_STEP):
         taken, steps, cost = adam_fit(runner, batch, rate, multiple, SLACK * goal)
         reached = cost <= SLACK * goal

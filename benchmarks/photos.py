@@ -11,7 +11,7 @@ from common import DATA, parser, print_table
 
 import morphlight
 from morphlight.report.preview import contact_sheet, preview
-from morphlight.train.photos import VIEWS, london_people
+from morphlight.train.photos import PROFILES, VIEWS, london_people
 
 HOLD_OUT = 5
 FACES_PER_SHEET = 32
@@ -21,8 +21,15 @@ WRONG_STARTS = [(1, 0.45, 0), (1, 0, -0.35), (1, 0, 0.35), (0.5, 0, 0), (1.9, 0,
 
 def photo_sets():
     people = london_people(DATA, HOLD_OUT)[1]
-    london = [person / f"{mood}_{view}.jpg" for person in people for mood in ("neutral", "smiling") for view in VIEWS]
-    return {"portraits": sorted((DATA / "portraits").glob("*.jpg")), "london": london}
+
+    def london(views):
+        return [person / f"{mood}_{view}.jpg" for person in people for mood in ("neutral", "smiling") for view in views]
+
+    return {
+        "portraits": sorted((DATA / "portraits").glob("*.jpg")),
+        "london": london(VIEWS),
+        "profiles": london(PROFILES),
+    }
 
 
 def wrongly_started(fitter, photo, face, scale, *shift):

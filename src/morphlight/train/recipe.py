@@ -32,7 +32,7 @@ _WITHOUT_PIXELS = [f"preset.stages.{stage}.costs=[landmark,edge]" for stage in (
 # Nor can a fit be rejected for not looking like the paint: that would drop the darkest skin.
 _WITHOUT_PIXELS.append("quality.min_correlation=0")
 # One person of the London Set, seen five times in even light, is worth this many single portraits.
-_STUDIO_TRUST = 4.0
+STUDIO_TRUST = 4.0
 
 
 def train(data: Path, folder: Path, settings: TrainSettings) -> Path:
@@ -70,7 +70,7 @@ def train(data: Path, folder: Path, settings: TrainSettings) -> Path:
             learner = AlbedoLearner(model)
             model, variances = learner.model_from(textures, torch.ones(len(textures)), settings.albedo_modes)
             portraits = [learner.texture(faces, studio=False)[None] for faces in fit_people(model, photos.congress, [])]
-            trust = torch.cat([torch.full((len(textures),), _STUDIO_TRUST), torch.ones(len(portraits))])
+            trust = torch.cat([torch.full((len(textures),), STUDIO_TRUST), torch.ones(len(portraits))])
             model, variances = learner.model_from(torch.cat([textures, *portraits]), trust, settings.albedo_modes)
             curves = {"identity_variance": identity_variances, "albedo_variance": variances}
             keep(f"3-round-{number}", model, **curves, landmark_error_mm=errors)
