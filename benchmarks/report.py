@@ -104,12 +104,15 @@ def main():
         page.on("console", lambda message: problems.append(message.text) if message.type == "error" else None)
         page.on("pageerror", lambda error: problems.append(str(error)))
         page.on("request", lambda request: requests.append(request.url))
+        # The browser's own start is not the page's.
+        page.goto((folder / "summary.json").as_uri())
+        page.screenshot()
         began = time.perf_counter()
-        page.goto(file.as_uri())
-        page.wait_for_selector(".card")
-        rows.append(["Opening, to the first thumbnails", f"{time.perf_counter() - began:.1f} s"])
+        page.goto(file.as_uri(), wait_until="domcontentloaded")
+        rows.append(["Opening, until the grid is laid out", f"{time.perf_counter() - began:.1f} s"])
+        page.wait_for_load_state()
         page.wait_for_selector("#head")
-        rows.append(["Opening, to the first head", f"{time.perf_counter() - began:.1f} s"])
+        rows.append(["Opening, until pictures and head are shown", f"{time.perf_counter() - began:.1f} s"])
         page.screenshot(path=folder / "opened.png")
         actions = {
             "Sorting by error": CHANGE % ("order", "worst"),
