@@ -43,11 +43,12 @@ def eos_fit(share):
 
 
 def jobs_of(fitter, pictures):
+    """Reading `light` belongs to the job, since Phong's direction is found when it is first asked for."""
     starts = [start for picture in pictures for start in fitter.find(picture)]
     return {
-        "whole": lambda: list(fitter.fit_many(pictures)),
+        "whole": lambda: [face.light for faces in fitter.fit_many(pictures) for face in faces],
         "solve": lambda: fitter.solve(starts),
-        "alone": lambda: [fitter.fit(picture) for picture in pictures],
+        "alone": lambda: [face.light for picture in pictures for face in fitter.fit(picture)],
     }
 
 

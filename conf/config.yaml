@@ -19,6 +19,7 @@ tensorboard: false
 output:
   mesh: true
   preview: true
+  mask: false            # a PNG of the photo's size, black where something hides the face
   tensorboard_faces: 4   # faces whose steps, pictures and meshes are logged
 
 camera:   # without a focal length, it is estimated
@@ -26,8 +27,14 @@ camera:   # without a focal length, it is estimated
   focal_35mm: null   # or as on 35 mm film, for a photo that wasn't cropped
   exif: true         # or from the photo's EXIF, unless it shows signs of a crop
 
+person:   # who is who, in a video or with identity=folder
+  min_likeness: 0.25   # faces less alike are of different people; strangers score about 0.16
+  set_apart: true      # false: a folder's person is the largest face of every photo, however unlike the others
+  texture_size: 512    # pixels across the texture merged from a folder's photos; null writes none
+
 quality:   # a fit past any of these is poor_fit
   max_landmark_error_mm: 4.5   # RMS distance from the landmarks that were found or given
   min_correlation: 0.3         # between the fine detail of the re-render and of the photo
   unconfirmed_margin: 0.08     # more is asked of a face that the landmark network didn't see, as with given points
+  sure_correlation: 0.45       # above this, the landmarks may be twice as far off
   max_identity_rms: 2.0        # standard deviations

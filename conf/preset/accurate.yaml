@@ -10,4 +10,7 @@ stages:
     free: [light, pose, expression, identity, albedo]
     costs: [landmark, edge, pixel]
     samples: 5000
+    find_occlusion: true
+    uncertainty: true
+    steps_per_jacobian: 3
   last: *again

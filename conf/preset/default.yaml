@@ -1,9 +1,14 @@
 crop_size: 224   # pixels across the window of 240 mm about the face
 
-# Stages run in order; visibility, outliers and edges are found anew before each. `steps` is the most a stage takes,
-# `samples` is the pixel cost's, `shrink` divides the crop's size, and `leniency` multiplies the robust scale
-# and the edges' reach and noise.
-# `search_light` first picks a lamp from a table. Modes that are not limited are all free.
+# Stages run in order; visibility, shadows and edges are found anew before each. Modes that are not limited are all free.
+#   steps               the most that the stage takes
+#   samples             of the pixel cost
+#   shrink              divides the crop's size
+#   leniency            multiplies the robust scale, and the edges' reach and noise
+#   search_light        first picks a lamp from a table
+#   find_occlusion      first masks what hides the face
+#   uncertainty         the last stage with this gives the result's
+#   steps_per_jacobian  the steps between take a new gradient alone, which is several times quicker
 stages:
   landmarks:
     steps: 4
@@ -17,7 +22,7 @@ stages:
     albedo_modes: 10
     samples: 600
     shrink: 4
-    leniency: 5
+    leniency: 3
     search_light: true
   coarse:
     steps: 3
@@ -27,9 +32,13 @@ stages:
     albedo_modes: 20
     samples: 1000
     shrink: 3
+    find_occlusion: true
   fine:
     steps: 4
     free: [light, pose, expression, identity, albedo]
     costs: [landmark, edge, pixel]
     samples: 2000
     shrink: 1
+    find_occlusion: true
+    uncertainty: true
+    steps_per_jacobian: 4

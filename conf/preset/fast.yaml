@@ -23,3 +23,4 @@ stages:
     albedo_modes: 15
     samples: 700
     shrink: 2
+    uncertainty: true

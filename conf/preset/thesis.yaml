@@ -29,3 +29,4 @@ stages:
     costs: [landmark, edge, pixel]
     samples: 2000
     shrink: 1
+    uncertainty: true

@@ -7,12 +7,14 @@ if TYPE_CHECKING:
     from morphlight.aia import AIAFitter, train_aia
     from morphlight.fit.face import Face, Pose
     from morphlight.fit.fitter import Fitter
+    from morphlight.fit.merging import merged_texture
     from morphlight.geometry.camera import Camera
     from morphlight.model.file import load_model, save_model
     from morphlight.model.morphable import MorphableModel, Scene
     from morphlight.render.harmonics import SphericalHarmonics
     from morphlight.render.phong import Phong
     from morphlight.render.renderer import Renderer
+    from morphlight.track import track_video
 
 _HOMES = {
     "AIAFitter": "aia",
@@ -26,7 +28,9 @@ _HOMES = {
     "Scene": "model.morphable",
     "SphericalHarmonics": "render.harmonics",
     "load_model": "model.file",
+    "merged_texture": "fit.merging",
     "save_model": "model.file",
+    "track_video": "track",
     "train_aia": "aia",
 }
 __all__ = [
@@ -41,7 +45,9 @@ __all__ = [
     "Scene",
     "SphericalHarmonics",
     "load_model",
+    "merged_texture",
     "save_model",
+    "track_video",
     "train_aia",
 ]
 

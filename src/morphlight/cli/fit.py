@@ -18,6 +18,7 @@ common settings (--cfg job prints them all):
   max_faces=N              only the largest N faces of each photo
   min_face_size=PX         search for faces down to this size
   output.mesh=false        output.preview=false     tensorboard=true
+  video.overlay=false      video.mesh=true          video.preview=true
 
 A second run into DIR resumes it if the settings are the same.
 exit status: 0 if every input was read, 1 if some failed, 2 for a wrong call"""
@@ -25,8 +26,8 @@ exit status: 0 if every input was read, 1 if some failed, 2 for a wrong call"""
 
 def register(commands: Commands) -> None:
     """Add the command."""
-    parser = add_command(commands, "fit", "fit every face in photos and folders", run, SETTINGS_HELP)
-    parser.add_argument("words", nargs="*", metavar="PATH|KEY=VALUE", help="photos, folders and settings, in any order")
+    parser = add_command(commands, "fit", "fit every face in photos, videos and folders", run, SETTINGS_HELP)
+    parser.add_argument("words", nargs="*", metavar="PATH|KEY=VALUE", help="inputs and settings, in any order")
     parser.add_argument(
         "--list", type=user_path, action="append", default=[], metavar="FILE", help="a file with a path on each line"
     )
@@ -62,6 +63,7 @@ def fit_paths(
     """Do one run, or each run of a sweep."""
     from morphlight.cli.progress import Progress, closing_summary
     from morphlight.fit.fitter import Fitter
+    from morphlight.report.page import write_report
     from morphlight.run import PointSource, RunError, find_inputs, fit_photos
     from morphlight.run.marker import fresh_folder
     from morphlight.settings.compose import compose, sweep, to_yaml
@@ -72,10 +74,10 @@ def fit_paths(
     if arguments.cfg:
         say("---\n".join(map(to_yaml, runs)).rstrip())
         return 0
-    inputs = find_inputs(paths)
+    inputs = find_inputs(paths, videos=True)
     if not inputs:
         where = f"There are no pictures in {', '.join(map(str, paths[:3]))}." if paths else "No photos were given."
-        raise RunError(f"{where} Name photos or folders of them, or try `morphlight demo`.")
+        raise RunError(f"{where} Name photos, videos or folders of them, or try `morphlight demo`.")
     if arguments.overwrite and not any(map(os.path.lexists, inputs)):
         raise RunError(f"No input exists, so nothing was overwritten. Check the path {inputs[0]}.")
     hints = PointSource(points, inputs) if points else None
@@ -105,6 +107,10 @@ def fit_paths(
         except KeyboardInterrupt:
             warn(f"To resume, run the same command with -o {root} and without --overwrite.")
             raise
+        try:
+            write_report(folder, fitter.model)
+        except (RunError, OSError) as error:  # the results are whole without it
+            warn(str(error))
         say(closing_summary(outcome, settings))
         failures += outcome.failures
     return 1 if failures else 0

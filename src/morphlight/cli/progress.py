@@ -1,15 +1,21 @@
 """What a run says while it works, and when it ends."""
 
+from collections import Counter
 from typing import NoReturn, Self
 
 from tqdm import tqdm
 
 from morphlight.cli.console import warn
 from morphlight.run import Outcome, Record, load_results
-from morphlight.run.folder import FACES, RESULTS, SUMMARY, TENSORBOARD
+from morphlight.run.folder import FACES, OVERLAYS, RESULTS, SUMMARY, TENSORBOARD
+from morphlight.run.marker import REPORT, is_report
 from morphlight.run.resume import Plan
 from morphlight.settings.aia import AIAFitSettings
 from morphlight.settings.schema import Settings
+
+_SET_APART = (
+    "set apart, as it is unlike the folder's other photos. If it is the same person, add person.set_apart=false."
+)
 
 
 class Progress:
@@ -17,6 +23,7 @@ class Progress:
 
     def __init__(self) -> None:
         self._bar: tqdm[NoReturn] | None = None
+        self._frames = Counter[str]()
 
     def __enter__(self) -> Self:
         return self
@@ -38,13 +45,33 @@ class Progress:
         )
 
     def add(self, records: list[Record]) -> None:
-        """Count a photo."""
+        """Count a photo, or a frame of a video."""
+        if records and records[0].get("frame") is not None:
+            self._add_frame(records)
+            return
+        self._frames.clear()
         for record in records:
             if record["status"] != "ok":
                 face = f", face {record['face']}" if len(records) > 1 else ""
                 warn(f"{record['source']}{face}: {record['status']}: {record['message']}")
+        if any(record.get("likeness") is not None for record in records) and not any(
+            each["person"] for each in records
+        ):
+            warn(f"{records[0]['source']}: {_SET_APART}")
         if self._bar is not None:
             self._bar.update()
+
+    def _add_frame(self, records: list[Record]) -> None:
+        """A video gets one message, and not one for each frame."""
+        first = records[0]
+        self._frames.update({record["status"] for record in records} - {"ok"})
+        if self._bar is not None:
+            self._bar.set_postfix_str(f"frame {first['frame']}", refresh=first["frame"] % 8 == 0)
+        if first["last_frame"]:
+            if self._frames:
+                counts = ", ".join(f"{status} in {count}" for status, count in self._frames.items())
+                warn(f"{first['source']}: {counts} of its {first['frame'] + 1} frames. Their lines say why.")
+            self.add([])
 
 
 def closing_summary(outcome: Outcome, settings: Settings | AIAFitSettings) -> str:
@@ -58,6 +85,10 @@ def closing_summary(outcome: Outcome, settings: Settings | AIAFitSettings) -> st
         places |= {name.title(): folder / face[name] for name in ("mesh", "preview") if face.get(name)}
     elif (folder / FACES).is_dir():
         places["Faces"] = folder / FACES
+    if overlays := list((folder / OVERLAYS).glob("*.mp4")):
+        places["Overlay"] = overlays[0] if len(overlays) == 1 else folder / OVERLAYS
+    if is_report(folder / REPORT):
+        places["Report"] = folder / REPORT
     if settings.tensorboard:
         places["TensorBoard"] = folder / TENSORBOARD
     heading = f"{_counted(summary['faces'], 'face')} in {_counted(summary['inputs'], 'input')}: {statuses}."

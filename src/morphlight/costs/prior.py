@@ -1,6 +1,7 @@
 """The Mahalanobis prior (thesis eq. 3.16), on the light, expression and camera distance too."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import torch
@@ -15,6 +16,14 @@ from morphlight.settings.schema import PriorSettings
 _SMILES = (
     {"mouthSmile": 1.0, "cheekSquint": 0.4, "eyeSquint": 0.3},
     {"mouthSmile": 0.3, "mouthUpperUp": 0.8, "mouthLowerDown": 0.8},
+)
+# Both eyes close or turn together, and often all the way.
+_EYE_MOVES = (
+    {"eyeBlink": 1.0},
+    {"eyeLookUp": 1.0},
+    {"eyeLookDown": 1.0},
+    {"eyeLookOutLeft": 1.0, "eyeLookInRight": 1.0},
+    {"eyeLookInLeft": 1.0, "eyeLookOutRight": 1.0},
 )
 
 
@@ -51,9 +60,10 @@ class Prior:
         twins = own[[names.index(_twin(name)) if _twin(name) in names else row for row, name in enumerate(names)]]
         # Each pair appears twice.
         asymmetry = (own - twins) / (settings.expression_asymmetry_sigma * math.sqrt(2))
-        sideless = [name.removesuffix("Left").removesuffix("Right") for name in names]
-        smiles = settings.smile_sigma * torch.tensor([[smile.get(name, 0.0) for name in sideless] for smile in _SMILES])
-        covariance = (own / settings.expression_sigma**2 + asymmetry.T @ asymmetry).inverse() + smiles.T @ smiles
+        moves = torch.cat(
+            [settings.smile_sigma * _units(_SMILES, names), settings.eye_sigma * _units(_EYE_MOVES, names)]
+        )
+        covariance = (own / settings.expression_sigma**2 + asymmetry.T @ asymmetry).inverse() + moves.T @ moves
         self.blocks = {
             "light": gaussian(light.neutral, light.prior_root),
             "log_distance": gaussian(
@@ -74,6 +84,13 @@ class Prior:
         with torch.autocast(scene.light.device.type, enabled=False):
             parts = [block.parts(values[name].to(block.mean.dtype))[0] for name, block in self.blocks.items()]
         return torch.cat(parts, 1).sum(1)
+
+
+def _units(moves: Sequence[dict[str, float]], names: Sequence[str]) -> Float[Tensor, "moves E"]:
+    """Lay moves out as weights. A unit that is named without a side stands for both."""
+    sideless = [name.removesuffix("Left").removesuffix("Right") for name in names]
+    pairs = list(zip(names, sideless, strict=True))
+    return torch.tensor([[move.get(name, move.get(short, 0.0)) for name, short in pairs] for move in moves])
 
 
 def _twin(name: str) -> str:

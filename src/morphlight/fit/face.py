@@ -13,8 +13,11 @@ from PIL import Image
 from torch import Tensor
 
 from morphlight.fit.closeup import Closeup
+from morphlight.fit.gaze import gaze_direction
 from morphlight.fit.quality import Quality
 from morphlight.fit.target import WINDOW_MM, Targets
+from morphlight.fit.terms import Terms
+from morphlight.fit.uncertainty import Uncertainty
 from morphlight.fit.unwrap import observe
 from morphlight.geometry.camera import Camera
 from morphlight.geometry.rotations import angles_from_rotation
@@ -54,9 +57,26 @@ class Face:
     iterations: int
     quality: Quality
     scene: Scene = field(repr=False)
-    renderer: Renderer = field(repr=False)
+    terms: Terms = field(repr=False)
     target: Targets = field(repr=False)
     closeup: Closeup | None = field(default=None, repr=False)
+    uncertainty: Uncertainty | None = None
+    # With identity=folder: whether this is the folder's person, and how like that person it is.
+    shared: bool = False
+    likeness: float | None = None
+    # The cost after each of the solver's steps, by stage.
+    convergence: dict[str, list[float]] | None = field(default=None, repr=False)
+
+    @property
+    def renderer(self) -> Renderer:
+        """Draws the model under the light model that was fitted."""
+        return self.terms.renderer
+
+    @property
+    def gaze(self) -> Float[np.ndarray, " 3"] | None:
+        """The unit vector along which the eyes look, in the camera frame."""
+        direction = gaze_direction(self.renderer.model, self.scene)
+        return None if direction is None else direction[0].numpy()
 
     @property
     def pose(self) -> Pose:
@@ -93,10 +113,15 @@ class Face:
         """Each expression's weight, by name."""
         return dict(zip(self.renderer.model.info.expression_names, self.scene.expression[0].tolist(), strict=True))
 
-    @property
+    @cached_property
+    @torch.autocast("cpu", enabled=False)
     def light(self) -> dict[str, object]:
         """The main light's `direction`, and the light model's own parameters."""
-        return self.renderer.light.describe(self.scene.light[0])
+        described = self.renderer.light.describe(self.scene.light[0])
+        if described["direction"] and self.renderer.light.casting_lamps(self.scene.light) is not None:
+            found = self.terms.lamp_direction(replace(self.scene, camera=self.window_camera), self.target)
+            described["direction"] = described["direction"] if found is None else found.tolist()
+        return described
 
     @property
     def pixel_error(self) -> float:
@@ -130,6 +155,25 @@ class Face:
         """The camera of the window that was fitted, `target.image`."""
         return self.scene.camera.resampled(self.target.corner, self.target.zoom)
 
+    @cached_property
+    @torch.autocast("cpu", enabled=False)
+    @torch.no_grad()
+    def masked_target(self) -> Targets:
+        """`target`, with what hides the face marked."""
+        scene = replace(self.scene, camera=self.window_camera)
+        found = self.terms.with_occlusion(scene, self.target, self.terms.heads(scene, self.target))
+        # A cell wider, or the cover's rim would stain the texture.
+        return replace(found, clear=-torch.nn.functional.max_pool2d(-found.clear, 3, 1, 1))
+
+    def mask(self) -> Float[np.ndarray, "H W"]:
+        """Return, in the photo's pixels, 0 where something hides this face and 1 elsewhere."""
+        cells = Image.fromarray(1 - self.masked_target.clear[0, 0].numpy())
+        step = float(self.target.zoom) * cells.width / self.target.size[1]
+        left, top = (-self.target.corner[0] * step).tolist()
+        to_cells = (step, 0, left, 0, step, top)
+        hidden = cells.transform(self.image_size, Image.Transform.AFFINE, to_cells, Image.Resampling.BILINEAR)
+        return 1 - np.asarray(hidden)
+
     def mesh(self) -> Mesh:
         """Return the head, coloured with its albedo."""
         model = self.renderer.model
@@ -137,19 +181,26 @@ class Face:
         return Mesh(self.vertices[0].numpy().copy(), model.triangles.numpy().copy(), colours[0].numpy())
 
     def save(self, path: str | Path) -> None:
-        """Write the coloured head as .obj, .ply or .glb."""
-        self.mesh().save(path)
+        """Write one file: a .glb with texture, blendshapes, camera and light, or `mesh()` as .obj or .ply."""
+        if Path(path).suffix.lower() == ".glb":
+            from morphlight.export import Asset, save_asset  # which imports this module
+
+            save_asset(Asset.of(self), path, overwrite=True)
+        else:
+            self.mesh().save(path)
 
     def with_photo(self, photo: ImageLike) -> "Face":
         """Return this face with more of a very large photo's detail than a fit keeps."""
         return replace(self, closeup=Closeup.cut(self._own(photo), self.target, _LARGEST_CLOSEUP))
 
-    def texture(self, size: int = 512) -> Float[Tensor, "3 size size"]:
+    def texture(self, size: int = 512, surface: Literal["photo", "model"] = "photo") -> Float[Tensor, "3 size size"]:
         """Return the skin in the model's UV atlas, as sRGB albedo: the photo with its light divided out.
 
         What the photo hides comes from the other side of the face, or else from the model.
         """
-        return self._skin("photo", _checked_size(size, least=32)).neutral.clone()
+        if surface not in ("photo", "model"):
+            raise ValueError(f"There is no surface {surface!r}. Use photo or model.")
+        return self._skin(surface, _checked_size(size, least=32)).neutral.clone()
 
     @torch.autocast("cpu", enabled=False)
     def render(
@@ -217,7 +268,9 @@ class Face:
             if kind == "model":
                 skin = Skin(modelled, torch.ones(3, 1, 1), atlas)
             else:
-                skin = complete_skin(observe(self, atlas.texels, atlas.texel_mm), modelled, atlas, kind == "hair")
+                seen = self if kind == "hair" else replace(self, target=self.masked_target)
+                photo = observe(seen, atlas.texels, atlas.texel_mm)
+                skin = complete_skin(photo, modelled, atlas, kind == "hair")
             self._last_skin.clear()
             self._last_skin[kind, size] = skin
         return skin

@@ -3,6 +3,8 @@
 from collections.abc import Collection, Hashable, Iterable, Iterator, Sequence
 from copy import deepcopy
 from dataclasses import replace
+from itertools import groupby
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
@@ -12,16 +14,18 @@ from PIL import Image
 
 from morphlight.fit.face import Face
 from morphlight.fit.hints import Landmarks, checked_landmarks, checked_mask
+from morphlight.fit.person import as_one_person
 from morphlight.fit.quality import Inspector
 from morphlight.fit.search import PoseSearch
-from morphlight.fit.stages import Batch, StageRunner, StepCallback
+from morphlight.fit.stages import Batch, CostMaker, StageRunner, StepCallback
 from morphlight.fit.start import Sighting, sighting_from_detection, three_points_of
 from morphlight.fit.starter import Start, Starter
 from morphlight.fit.target import Targets
+from morphlight.fit.uncertainty import Uncertainty
 from morphlight.io.images import ImageLike, as_picture
 from morphlight.locate import FaceLocator
 from morphlight.model.file import load_model
-from morphlight.model.morphable import MorphableModel
+from morphlight.model.morphable import MorphableModel, Scene
 from morphlight.render.lights import make_light
 from morphlight.render.rasterise import pytorch3d_problem
 from morphlight.render.renderer import Renderer
@@ -36,6 +40,7 @@ class Fitter:
     ``Fitter("costs.edge.weight=0", preset="fast", output={"mesh": False})``. `model` may be a `MorphableModel`.
     """
 
+    @torch.inference_mode(False)
     @torch.autocast("cpu", enabled=False)
     @torch.autocast("cuda", enabled=False)
     def __init__(
@@ -60,6 +65,7 @@ class Fitter:
         working = self.renderer if self.device.type == "cpu" else deepcopy(self.renderer).to(self.device)
         self.runner = StageRunner(Renderer(working.model, working.light, settings.renderer), settings)
         self.locator = FaceLocator(settings.min_face_size)
+        self.extra_costs: list[CostMaker] = []
         self._inspector = Inspector(self.runner.terms)
         on_cpu = self.device.type == "cpu" and settings.renderer != "pytorch3d"
         self._search = PoseSearch(self.runner if on_cpu else StageRunner(self.renderer, settings))
@@ -86,7 +92,7 @@ class Fitter:
     def fit_many(self, images: Iterable[ImageLike]) -> Iterator[list[Face]]:
         """Yield each photo's faces, in order, fitting them in batches.
 
-        With ``identity="folder"``, the largest faces of neighbouring paths in one folder share shape and albedo;
+        With ``identity="folder"``, the one person of neighbouring paths in a folder has one shape and albedo;
         pictures in memory all count as one folder. An unreadable picture raises, after those before it are yielded.
         """
         failure: list[Exception] = []
@@ -116,19 +122,30 @@ class Fitter:
         freeze: Block | Collection[Block] = (),
     ) -> list[Start]:
         """Do the first half of `fit`: find the faces and cut them out."""
-        picture, layout = as_picture(image), self.runner.layout
+        picture = as_picture(image)
+        if init is not None:
+            self._check_init(init)
+        usable = None if mask is None else checked_mask(mask, picture.size)
+        starter = self.starter(picture, usable, init.scene if init else None, freeze)
+        if landmarks is not None:
+            return [starter.from_landmarks(checked_landmarks(landmarks, picture.size, self.settings.start.few_points))]
+        return [starter.from_sighting(sighting) for sighting in self._sightings(picture, box, init)]
+
+    def starter(
+        self,
+        picture: Image.Image,
+        mask: Image.Image | None = None,
+        init: Scene | None = None,
+        freeze: Block | Collection[Block] = (),
+    ) -> Starter:
+        """Return what makes starts in a picture, for a caller who has found the faces."""
+        layout = self.runner.layout
         frozen = torch.zeros(1, layout.size, dtype=torch.bool)
         for block in [freeze] if isinstance(freeze, str) else freeze:
             if block not in layout.slices:
                 raise ValueError(f"Cannot freeze {block!r}: the blocks are {', '.join(layout.slices)}.")
             frozen[:, layout.slices[block]] = True
-        if init is not None:
-            self._check_init(init)
-        usable = None if mask is None else checked_mask(mask, picture.size)
-        starter = Starter(self._search, picture, usable, init.scene if init else None, frozen)
-        if landmarks is not None:
-            return [starter.from_landmarks(checked_landmarks(landmarks, picture.size, self.settings.start.few_points))]
-        return [starter.from_sighting(sighting) for sighting in self._sightings(picture, box, init)]
+        return Starter(self._search, picture, mask, init, frozen)
 
     def solve(
         self, starts: Sequence[Start], person: Sequence[int] | None = None, callback: StepCallback | None = None
@@ -147,13 +164,20 @@ class Fitter:
             if self.settings.start.equalise_background or self.settings.start.stretch_contrast:
                 batch = replace(batch, targets=Targets.join([start.target for start in starts]).to(batch.parameters))
                 batch = self.runner.run_stage("restore", self.settings.start.restore, batch, callback)
-            layout, qualities = self.runner.layout, []
-            for chunk in self.runner.chunks(batch):
-                targets = batch.targets[chunk]
-                qualities += self._inspector(layout.scene(batch.parameters[chunk], targets.centre), targets)
-        faces = []
-        for start, parameters, steps, quality in zip(
-            starts, batch.parameters.cpu(), batch.steps.tolist(), qualities, strict=True
+            return self.faces(starts, batch)
+
+    def faces(self, starts: Sequence[Start], batch: Batch) -> list[Face]:
+        """Measure and judge a batch that has been through its stages."""
+        layout, qualities = self.runner.layout, []
+        for chunk in self.runner.chunks(batch):
+            targets = batch.targets[chunk]
+            qualities += self._inspector(layout.scene(batch.parameters[chunk], targets.centre), targets)
+        faces, terms = [], self._search.runner.terms
+        spreads = (
+            [None] * len(starts) if batch.spreads is None else [Uncertainty(*row) for row in batch.spreads.tolist()]
+        )
+        for start, parameters, steps, quality, spread in zip(
+            starts, batch.parameters.cpu(), batch.steps.tolist(), qualities, spreads, strict=True
         ):
             scene = layout.scene(parameters[None].clone(), start.target.centre)
             scene = replace(scene, camera=start.target.picture_camera(scene.camera))
@@ -161,10 +185,10 @@ class Fitter:
             status: Any = "poor_fit" if message else "ok"
             faces.append(
                 Face(
-                    status, message, start.image_size, steps, quality, scene, self.renderer, start.target, start.closeup
+                    status, message, start.image_size, steps, quality, scene, terms, start.target, start.closeup, spread
                 )
             )
-        return faces
+        return [replace(face, convergence=batch.convergence(row)) for row, face in enumerate(faces)]
 
     def solve_many(
         self, photos: Iterable[tuple[Hashable, list[Start]]], callback: StepCallback | None = None
@@ -174,15 +198,11 @@ class Fitter:
         waiting: list[tuple[Hashable, list[Start]]] = []
 
         def flush() -> Iterator[list[Face]]:
-            starts: list[Start] = []
-            person = []
-            leaders: dict[Hashable, int] = {}
-            for folder, found in waiting:
-                for rank, start in enumerate(found):
-                    person.append(len(starts) if rank else leaders.setdefault(folder, len(starts)))
-                    starts.append(start)
-            faces = iter(self.solve(starts, person if share else None, callback))
-            yield from ([next(faces) for _ in found] for _, found in waiting)
+            faces = iter(self.solve([start for _, found in waiting for start in found], None, callback))
+            for _, group in groupby(waiting, itemgetter(0)):
+                starts = [found for _, found in group]
+                alone = [[next(faces) for _ in found] for found in starts]
+                yield from as_one_person(starts, alone, self.solve, self.settings.person) if share else alone
             waiting.clear()
 
         count = 0
@@ -205,6 +225,7 @@ class Fitter:
             None if person is None else torch.tensor(person, device=self.device),
             placed=torch.tensor([[start.placed] for start in starts], device=self.device),
             lit=torch.tensor([[start.lit] for start in starts], device=self.device),
+            extra_costs=self.extra_costs,
         )
 
     def _check_init(self, init: Face) -> None:

@@ -1,6 +1,6 @@
 """Measures a finished fit, and decides whether a person would accept it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from jaxtyping import Float
@@ -39,7 +39,9 @@ class Quality:
             return "Too little of the face is in the picture. Use a photo that shows more of it."
         if not self.correlation >= limits.min_correlation + (0 if confirmed else limits.unconfirmed_margin):
             return "The fitted head doesn't look like the photo. Check that this is a face, and not mostly hidden."
-        if not self.landmark_error_mm <= limits.max_landmark_error_mm:
+        # Where the photo clearly agrees with the head, it is the points that are off, as they often are on a profile.
+        slack = 2 if self.correlation >= limits.sure_correlation else 1
+        if not self.landmark_error_mm <= slack * limits.max_landmark_error_mm:
             return f"The head misses its landmarks by {self.landmark_error_mm:.1f} mm. Check them, or give your own."
         if not self.identity_rms <= limits.max_identity_rms:
             return "The fitted shape is not a plausible head. Use a clearer photo, or mask what hides the face."
@@ -60,12 +62,13 @@ class Inspector:
     @torch.no_grad()
     def __call__(self, scene: Scene, targets: Targets) -> list[Quality]:
         """Measure a batch."""
-        vertices = self.terms.surfaces.model.vertices(scene.identity, scene.expression)
-        depth = self.terms.renderer.rasterise(vertices, scene.camera, targets.size).depth
+        # A wrong fit must not pass by masking whatever it fails to explain.
+        targets = replace(targets, clear=torch.ones_like(targets.clear))
+        heads = self.terms.heads(scene, targets)
         surface = self.terms.surfaces.skin(_MEASURING.samples, _MEASURING.shrink)
         local = surface(scene)
-        seen = self.terms.seen(local, targets, depth)
-        drawn, photo = self.terms.pixels(_MEASURING, scene, targets, vertices, depth).colours(local)
+        seen = self.terms.seen(local, targets, heads.depth)
+        drawn, photo = self.terms.pixels(_MEASURING, scene, targets, heads).colours(local)
         difference = drawn.clamp(0, 1) - photo
         squared = torch.where(targets.grey[:, None], luma(difference) ** 2, difference.square().mean(1))
         pixel_error = ((squared * seen * self._area).sum(1) / (seen * self._area).sum(1)).sqrt()

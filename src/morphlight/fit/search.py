@@ -46,7 +46,8 @@ class PoseSearch:
         points = sum(cost(scene) for cost in self.runner.terms.landmarks(batch.targets))
         shape = scene.identity.square().sum(1)
         support = self.settings.correlation_worth * correlation
-        for edge in self.runner.terms.for_stage(_OUTLINE, scene, batch.targets):
+        terms = self.runner.terms
+        for edge in terms.for_stage(_OUTLINE, scene, batch.targets, terms.heads(scene, batch.targets)):
             # The robust weights fall as points leave their edges.
             support += self.settings.outline_worth * edge.penalise(edge.residuals(edge.surface(scene)))[1].sum(1)
         return (points + shape - support).nan_to_num(torch.inf)

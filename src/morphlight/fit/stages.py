@@ -1,7 +1,7 @@
 """Runs the stages of a fit, coarse to fine, on a batch of windows."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import torch
 from jaxtyping import Bool, Float, Int
@@ -10,21 +10,27 @@ from torch import Tensor
 from morphlight.costs.base import PointCost
 from morphlight.costs.prior import Prior
 from morphlight.costs.surface import Surfaces
+from morphlight.fit.lens import NEAREST_MM
 from morphlight.fit.objective import Objective
 from morphlight.fit.parameters import Layout
 from morphlight.fit.target import Targets
 from morphlight.fit.terms import Terms
+from morphlight.fit.uncertainty import spreads
+from morphlight.model.morphable import Scene
 from morphlight.render.renderer import Renderer
 from morphlight.settings.schema import Settings, Stage
+from morphlight.solver.covariance import covariance
 from morphlight.solver.minimise import Progress, minimise
 from morphlight.solver.problem import Chunked
 from morphlight.solver.step import Sharing
 
 # On the CPU, the Jacobians of more faces than this fall out of the cache.
 _CHUNK_SIZE = {"cpu": 8, "cuda": 256}
-_DISTANCE_LIMITS_MM = (150.0, 1e6)
+_DISTANCE_LIMITS_MM = (NEAREST_MM, 1e6)
 
 StepCallback = Callable[[str, Progress], None]
+# Makes a user's own cost before each stage, for some faces as they stand and their windows.
+CostMaker = Callable[[Scene, Targets], PointCost]
 
 
 @dataclass(frozen=True)
@@ -32,7 +38,6 @@ class Batch:
     """Faces being fitted. Those with the same `person` number, which is below the batch's size, share an identity.
 
     Stages on landmarks alone leave the `placed` faces as they are, and the search for a light leaves the `lit` ones.
-    `extra_costs` join those of any stage, in a batch that is no more than one chunk.
     """
 
     targets: Targets
@@ -42,7 +47,14 @@ class Batch:
     person: Int[Tensor, " B"] | None = None
     placed: Bool[Tensor, "B 1"] | bool = False
     lit: Bool[Tensor, "B 1"] | bool = False
-    extra_costs: Sequence[PointCost] = ()
+    spreads: Float[Tensor, "B 4"] | None = None
+    extra_costs: Sequence[CostMaker] = ()
+    # Each stage's cost after each step, and how many of those steps each face took.
+    history: dict[str, tuple[Float[Tensor, "B steps"], Int[Tensor, " B"]]] = field(default_factory=dict)
+
+    def convergence(self, row: int) -> dict[str, list[float]]:
+        """Return one face's cost after each of its steps, by stage."""
+        return {name: costs[row, : int(steps[row])].tolist() for name, (costs, steps) in self.history.items()}
 
 
 class StageRunner:
@@ -72,11 +84,7 @@ class StageRunner:
         free = self.layout.free_sizes(stage)
         if not (stage.steps and any(free.values())):
             return batch
-        if stage.search_light and stage.samples and free["light"] and self.settings.costs.pixel.weight:
-            batch = self.with_first_light(stage, batch)
-        if stage.find_occlusion and self.settings.costs.pixel.weight:
-            batch = self.with_occlusion(batch)
-        objectives = self.objectives(stage, batch)
+        batch, objectives = self.set_up(stage, batch)
         columns = objectives[0].columns
         held = batch.frozen | batch.placed if stage.costs == ("landmark",) else batch.frozen
         lower, upper = self.bounds(replace(batch, frozen=held))
@@ -84,48 +92,57 @@ class StageRunner:
         def completed(progress: Progress) -> Progress:
             return replace(progress, parameters=batch.parameters.index_copy(1, columns, progress.parameters))
 
+        costs: list[Tensor] = []
+
+        def on_step(progress: Progress) -> None:
+            costs.append(progress.cost)
+            if callback:
+                callback(name, completed(progress))
+
         shared = free["identity"] + free["albedo"]
+        sharing = Sharing(batch.person, shared) if batch.person is not None and shared else None
         result = minimise(
             Chunked(objectives, self.chunk_size),
             batch.parameters[:, columns],
             stage.steps,
             self.settings.solver,
             bounds=(lower[:, columns], upper[:, columns]),
-            sharing=Sharing(batch.person, shared) if batch.person is not None and shared else None,
-            callback=(lambda progress: callback(name, completed(progress))) if callback else None,
+            sharing=sharing,
+            steps_per_jacobian=stage.steps_per_jacobian,
+            callback=on_step,
         )
+        batch = replace(batch, history=batch.history | {name: (torch.stack(costs, 1), result.steps)})
+        if stage.uncertainty and free["pose"]:
+            spread = covariance(result.normal, (lower == upper)[:, columns], sharing)
+            batch = replace(batch, spreads=spreads(self.terms.surfaces, free, spread))
         return replace(batch, parameters=completed(result).parameters, steps=batch.steps + result.steps)
 
     @torch.no_grad()
-    def objectives(self, stage: Stage, batch: Batch) -> list[Objective]:
-        """Return a stage's problem for each chunk of the batch."""
+    def set_up(self, stage: Stage, batch: Batch) -> tuple[Batch, list[Objective]]:
+        """Return the batch with the light and masks that a stage finds first, and the problem of each chunk."""
+        layout, terms, with_pixels = self.layout, self.terms, self.settings.costs.pixel.weight > 0
         shares = torch.ones_like(batch.parameters)
         if batch.person is not None:
             photos = Sharing(batch.person, 0).total(shares[:, :1])
-            shares[:, self.layout.slices["identity"].start :] = 1 / photos
-        free, objectives = self.layout.free_sizes(stage), []
+            shares[:, layout.slices["identity"].start :] = 1 / photos
+        free, kept, objectives, masks = layout.free_sizes(stage), batch.frozen | batch.lit, [], []
         for chunk in self.chunks(batch):
             targets, parameters = batch.targets[chunk], batch.parameters[chunk]
-            costs = self.terms.for_stage(stage, self.layout.scene(parameters, targets.centre), targets)
-            costs += batch.extra_costs
-            objectives.append(
-                Objective(self.layout, free, parameters, targets.centre, costs, self.prior, shares[chunk])
-            )
-        return objectives
-
-    def with_first_light(self, stage: Stage, batch: Batch) -> Batch:
-        """Pick each face's lamp from a table, unless its light is given."""
-        parameters = batch.parameters.clone()
-        for chunk in self.chunks(batch):
-            scene = self.layout.scene(batch.parameters[chunk], batch.targets.centre[chunk])
-            parameters[chunk, self.layout.slices["light"]] = self.terms.first_light(stage, scene, batch.targets[chunk])
-        return replace(batch, parameters=torch.where(batch.frozen | batch.lit, batch.parameters, parameters))
-
-    def with_occlusion(self, batch: Batch) -> Batch:
-        """Find anew what hides each face."""
-        parts = [(batch.parameters[chunk], batch.targets[chunk]) for chunk in self.chunks(batch)]
-        found = [self.terms.with_occlusion(self.layout.scene(rows, each.centre), each).clear for rows, each in parts]
-        return replace(batch, targets=replace(batch.targets, clear=torch.cat(found)))
+            scene = layout.scene(parameters, targets.centre)
+            heads = terms.heads(scene, targets)
+            if with_pixels and stage.search_light and stage.samples and free["light"]:
+                lit = parameters.clone()
+                lit[:, layout.slices["light"]] = terms.first_light(stage, scene, targets, heads)
+                parameters = torch.where(kept[chunk], parameters, lit)
+                scene = layout.scene(parameters, targets.centre)
+            if with_pixels and stage.find_occlusion:
+                targets = terms.with_occlusion(scene, targets, heads)
+            costs = terms.for_stage(stage, scene, targets, heads)
+            costs += [make(scene, targets) for make in batch.extra_costs]
+            objectives.append(Objective(layout, free, parameters, targets.centre, costs, self.prior, shares[chunk]))
+            masks.append(targets.clear)
+        parameters = torch.cat([objective.base for objective in objectives])
+        return replace(batch, parameters=parameters, targets=replace(batch.targets, clear=torch.cat(masks))), objectives
 
     def chunks(self, batch: Batch) -> list[slice]:
         """Cut a batch into the pieces that are worked on at once."""

@@ -7,6 +7,7 @@ from jaxtyping import Float
 from torch import Tensor
 
 from morphlight.fit.calibration import NetworkView, corrected
+from morphlight.fit.lens import NEAREST_MM, Lens, shortest_focal
 from morphlight.fit.pose_table import PoseTable, look_up_poses
 from morphlight.geometry.camera import Camera
 from morphlight.geometry.rotations import rotation_towards
@@ -18,8 +19,6 @@ _KEYPOINT_LANDMARKS = [37, 44, 30, 62, 0, 16]
 _KEYPOINT_SIGMA_MM = [5.0, 5.0, 7.0, 6.0, 25.0, 25.0]
 # The thesis's points: the outer corners of the eyes, or those of the nearer eye beyond this yaw, and the nose tip.
 _BOTH_EYES, _RIGHT_EYE, _LEFT_EYE, _ONE_EYE_YAW = [36, 45, 30], [36, 39, 30], [45, 42, 30], 40
-# A lens is seldom wider than this: its focal length over the picture's longer side.
-WIDEST_LENS = 0.6
 
 
 @dataclass(frozen=True)
@@ -85,9 +84,10 @@ def poses_of(model: MorphableModel, landmarks: Float[Tensor, "68 2"], sigma_mm: 
     return look_up_poses(points[seen], landmarks[seen], sigma_mm[seen])
 
 
-def first_camera(view: NetworkView, image_size: tuple[int, int], distance_mm: float) -> Camera:
+def first_camera(view: NetworkView, image_size: tuple[int, int], distance_mm: float, lens: Lens) -> Camera:
     """Turn a distant view into a perspective camera whose principal point is the picture's centre."""
     centre = (torch.tensor([image_size]) - 1) / 2
-    distance = (WIDEST_LENS * max(image_size) / view.pixels_per_mm).clamp(min=distance_mm)
+    guess = (shortest_focal(image_size, lens) / view.pixels_per_mm).clamp(min=distance_mm)
+    distance = (lens.focal / view.pixels_per_mm).clamp(min=NEAREST_MM) if lens.known else guess
     translation = torch.cat([(view.origin - centre) / view.pixels_per_mm[:, None], distance[:, None]], 1)
     return Camera(rotation_towards(translation) @ view.rotation, translation, view.pixels_per_mm * distance, centre)

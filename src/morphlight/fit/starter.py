@@ -10,6 +10,7 @@ from torch import Tensor
 
 from morphlight.fit.closeup import Closeup
 from morphlight.fit.edge_pose import refine_on_edges
+from morphlight.fit.lens import Lens, lens_of
 from morphlight.fit.pose_table import PoseTable
 from morphlight.fit.prepare import prepared
 from morphlight.fit.search import PoseSearch
@@ -51,6 +52,8 @@ class Starter:
     mask: Image.Image | None
     init: Scene | None
     frozen: Bool[Tensor, "1 P"]
+    # Whether the picture is monochrome, where that is known already.
+    grey: bool | None = None
 
     @property
     def runner(self) -> StageRunner:
@@ -94,6 +97,10 @@ class Starter:
         return Start(target, ready, closeup, layout.pack(scene), self.frozen, self.picture.size, placed, lit)
 
     @cached_property
+    def _lens(self) -> Lens:
+        return lens_of(self.picture, self.runner.settings.camera)
+
+    @cached_property
     def _pose_is_given(self) -> bool:
         return self.init is not None and bool(self.frozen[0, self.runner.layout.log_distance])
 
@@ -104,7 +111,9 @@ class Starter:
     def _first_scene(self, sighting: Sighting) -> Scene:
         if self.init is not None and self._pose_is_given:
             return self.init
-        camera = first_camera(sighting.view, self.picture.size, self.runner.settings.costs.prior.distance_mm)
+        camera = first_camera(
+            sighting.view, self.picture.size, self.runner.settings.costs.prior.distance_mm, self._lens
+        )
         if self.init is not None:
             return replace(self.init, camera=camera)
         sizes, light = self.runner.layout.sizes, self.runner.terms.renderer.light.neutral[None]
@@ -113,7 +122,7 @@ class Starter:
 
     def _cut(self, sighting: Sighting, scene: Scene, size: int) -> tuple[Targets, Scene]:
         """Return the window about a head, and the scene with that window's camera."""
-        target = cut_target(self.picture, sighting, scene.camera, size, self.mask)
+        target = cut_target(self.picture, sighting, scene.camera, size, self.mask, self._lens, self.grey)
         return target, replace(scene, camera=scene.camera.resampled(target.corner, target.zoom))
 
     def _searched(self, sighting: Sighting) -> tuple[Scene, float]:

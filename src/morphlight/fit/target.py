@@ -10,17 +10,24 @@ from jaxtyping import Bool, Float, UInt8
 from PIL import Image
 from torch import Tensor
 
-from morphlight.fit.start import WIDEST_LENS, Sighting
+from morphlight.fit.lens import UNKNOWN_LENS, Lens, shortest_focal
+from morphlight.fit.start import Sighting
 from morphlight.geometry.camera import Camera
+from morphlight.geometry.sampling import sample_unit
 
 WINDOW_MM = 240.0
+CELLS = 48
 # A picture is monochrome if a curve of this degree in its luma gives nearly all its chroma to within so much, of 255.
-_TINT_DEGREE, _GREY_CHROMA = 8, 2.8
+_TINT_DEGREE, _GREY_CHROMA = 8, 4.5
 
 
 @dataclass(frozen=True)
 class Targets:
-    """A batch of windows. Everything is in window pixels, which are ``(picture + 0.5 - corner) * zoom - 0.5``."""
+    """A batch of windows. Everything is in window pixels, which are ``(picture + 0.5 - corner) * zoom - 0.5``.
+
+    `usable` is false beyond the picture and under a given mask. `clear` falls to 0 where the fit finds the face hidden.
+    `focal` is NaN unless the lens is known, and `focal_sigma` is the error of its logarithm.
+    """
 
     window: UInt8[Tensor, "B 3 S S"]
     usable: Bool[Tensor, "B 1 S S"]
@@ -33,6 +40,9 @@ class Targets:
     detector_sigma: Float[Tensor, "B D"]
     landmarks: Float[Tensor, "B 68 2"]
     landmark_sigma: Float[Tensor, "B 68"]
+    clear: Float[Tensor, "B 1 cells cells"]
+    focal: Float[Tensor, " B"]
+    focal_sigma: Float[Tensor, " B"]
 
     def __len__(self) -> int:
         return len(self.zoom)
@@ -64,13 +74,23 @@ class Targets:
         """The scale at which the windows were cut."""
         return self.size[0] / WINDOW_MM
 
+    def clear_at(self, pixels: Float[Tensor, "B 2 N"]) -> Float[Tensor, "B N"]:
+        """Return how far nothing hides these pixels."""
+        return sample_unit(self.clear, (pixels + 0.5) * (2 / self.size[0]) - 1)[:, 0]
+
     def picture_camera(self, camera: Camera) -> Camera:
         """Turn the windows' cameras into those of the whole pictures."""
         return camera.resampled(-self.corner * self.zoom[:, None], 1 / self.zoom)
 
 
 def cut_target(
-    picture: Image.Image, sighting: Sighting, camera: Camera, size: int, mask: Image.Image | None = None
+    picture: Image.Image,
+    sighting: Sighting,
+    camera: Camera,
+    size: int,
+    mask: Image.Image | None = None,
+    lens: Lens = UNKNOWN_LENS,
+    grey: bool | None = None,
 ) -> Targets:
     """Cut the window about a head's origin. Where `mask` is black, and beyond the picture, it is not usable."""
     zoom = size / (WINDOW_MM * float(camera.pixels_per_mm))
@@ -86,15 +106,18 @@ def cut_target(
     return Targets(
         torch.from_numpy(window).permute(2, 0, 1)[None].contiguous(),
         torch.from_numpy(usable)[None, None],
-        torch.tensor([is_monochrome(window)]),
+        torch.tensor([is_monochrome(window) if grey is None else grey]),
         corner,
         torch.tensor([zoom]),
         moved(camera.centre)[0],
-        WIDEST_LENS * max(picture.size) / camera.pixels_per_mm,
+        shortest_focal(picture.size, lens) / camera.pixels_per_mm,
         moved(sighting.detector_points),
         sighting.detector_sigma[None] * zoom,
         moved(sighting.landmarks),
         sighting.landmark_sigma[None] * zoom,
+        torch.ones(1, 1, CELLS, CELLS),
+        torch.tensor([lens.focal * zoom]),
+        torch.tensor([lens.sigma]),
     )
 
 
@@ -106,7 +129,7 @@ def is_monochrome(window: UInt8[np.ndarray, "H W 3"]) -> bool:
     misfit = chroma - curves @ np.linalg.lstsq(curves, chroma, rcond=None)[0]
     # JPEG smears chroma across edges, which cancels over a block, whereas the colour of lips or ground doesn't.
     blocks = misfit.reshape(32, 3, 32, 3, 2).mean((1, 3))
-    return bool(np.quantile(np.abs(blocks).mean(2), 0.9) < _GREY_CHROMA)
+    return bool(np.quantile(np.abs(blocks).mean(2), 0.995) < _GREY_CHROMA)
 
 
 def cut_window(

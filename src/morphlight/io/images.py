@@ -2,15 +2,16 @@
 
 import contextlib
 import io
+import math
 import os
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import numpy as np
 import pillow_heif
 import torch
 from jaxtyping import Shaped, UInt8
-from PIL import Image, ImageCms, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageCms, ImageOps, UnidentifiedImageError
 
 pillow_heif.register_heif_opener()
 
@@ -27,6 +28,7 @@ ImageLike = str | Path | np.ndarray | torch.Tensor | Image.Image
 
 # Named, because Pillow would otherwise hand a PostScript file to Ghostscript.
 _FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF", "PPM", "AVIF", "HEIF", "JPEG2000", "TGA")
+_SENSOR_SHAPES = [4 / 3, 3 / 2, 16 / 9]
 _CHANNEL_COUNTS = (1, 3, 4)
 _FLOAT_OVERSHOOT = 0.05  # bicubic resizing and rounding leave values a little outside [0, 1]
 
@@ -39,6 +41,7 @@ def read_image(source: Path | bytes) -> Image.Image:
     """Read a picture file, or its bytes, as 8-bit sRGB in mode "RGB", upright after its EXIF orientation.
 
     A file of several pictures gives its main one, and transparency is ignored: the stored colours are kept.
+    Of the metadata only `info["focal_35mm"]` stays, where EXIF gives one that can be believed.
     """
     name = "the image data" if isinstance(source, bytes) else str(source)
     with _open_stream(source) as stream:
@@ -72,6 +75,13 @@ def to_picture(image: Shaped[torch.Tensor, "3 height width"]) -> Image.Image:
     """Round an sRGB image to 8 bits, clipping it to [0, 1]."""
     bands = (image.detach() * 255 + 0.5).nan_to_num_().clamp_(0, 255).byte().cpu().numpy()
     return Image.merge("RGB", [Image.fromarray(band) for band in bands])
+
+
+def as_png(picture: Image.Image) -> bytes:
+    """Return a picture's PNG file."""
+    content = io.BytesIO()
+    picture.save(content, "PNG")
+    return content.getvalue()
 
 
 def _open_stream(source: Path | bytes) -> BinaryIO:
@@ -111,7 +121,9 @@ def _decode(stream: BinaryIO, name: str) -> Image.Image:
 def _upright_srgb(picture: Image.Image) -> Image.Image:
     picture.load()
     profile = picture.info.get("icc_profile")
+    kept = {}
     try:
+        kept = _lens_info(picture)
         picture = ImageOps.exif_transpose(picture)
     except Exception:  # damaged metadata doesn't make good pixels unreadable
         picture = picture.copy()
@@ -119,8 +131,20 @@ def _upright_srgb(picture: Image.Image) -> Image.Image:
         picture = _grey_to_8_bits(picture)
     picture.info = {}  # transparency is ignored
     picture = _to_srgb(picture, profile)
-    picture.info = {}  # so that a second conversion changes nothing
+    picture.info = kept  # nothing else, so that a second conversion changes nothing
     return picture
+
+
+def _lens_info(picture: Image.Image) -> dict[str | tuple[int, int], Any]:
+    """Return EXIF's focal length, unless the picture's shape says that it has been cropped since."""
+    tags = picture.getexif().get_ifd(ExifTags.IFD.Exif)
+    focal = picture.info.get("focal_35mm") or tags.get(ExifTags.Base.FocalLengthIn35mmFilm)
+    shape = max(picture.size) / min(picture.size)
+    shapes = _SENSOR_SHAPES
+    if all(recorded := [tags.get(tag) for tag in (ExifTags.Base.ExifImageWidth, ExifTags.Base.ExifImageHeight)]):
+        shapes = [each for each in shapes if math.isclose(each, max(recorded) / min(recorded), rel_tol=0.01)]
+    whole = any(math.isclose(each, shape, rel_tol=0.01) for each in shapes)
+    return {"focal_35mm": float(focal)} if focal and whole and 5 <= focal <= 5000 else {}
 
 
 def _grey_to_8_bits(picture: Image.Image) -> Image.Image:

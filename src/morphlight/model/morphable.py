@@ -119,6 +119,11 @@ class MorphableModel(nn.Module):
             raise ValueError(f"The model has no region {name!r}; it has {', '.join(self.info.region_names)}.")
         return self.region_weights[self.info.region_names.index(name)]
 
+    def any_region(self, *names: str) -> Float[Tensor, " V"]:
+        """Return how far each vertex belongs to any of those of these regions that the model has."""
+        rows = [row for row, name in enumerate(self.info.region_names) if name in names]
+        return self.region_weights[rows].sum(0).clamp(max=1)
+
     @property
     def landmarks(self) -> SurfacePoints:
         """The 68 Multi-PIE points."""

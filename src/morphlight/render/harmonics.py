@@ -50,9 +50,9 @@ class SphericalHarmonics(Light):
 
     def __init__(self, exposure_sigma: float = 0.2, colour_sigma: float = 0.03, direction_sigma: float = 0.1) -> None:
         super().__init__()
-        on_face = harmonics(_directions_within(_FACE_SPREAD_DEGREES).T[None])[0].mean(1)
+        on_face = harmonics(directions_within(_FACE_SPREAD_DEGREES).T[None])[0].mean(1)
         ambient = torch.eye(9)[0] / _BAND_0
-        lamps = self.directed(_directions_within(_LAMP_SPREAD_DEGREES))[:, :9]
+        lamps = self.directed(directions_within(_LAMP_SPREAD_DEGREES))[:, :9]
         # Ambient light makes each lamp up to a mean shading of 1, so that exposure is a matter apart.
         lamps = lamps + (1 - lamps @ on_face)[:, None] * ambient
         neutral = torch.lerp(ambient, lamps.mean(0), 0.7)
@@ -112,9 +112,9 @@ class SphericalHarmonics(Light):
         return torch.tensor(description["coefficients"]).flatten()
 
 
-def _directions_within(degrees: float) -> Float[Tensor, "N 3"]:
+def directions_within(degrees: float, count: int = 400) -> Float[Tensor, "N 3"]:
     """Spread unit vectors evenly, on a Fibonacci spiral, within an angle of the direction to the camera."""
-    index = torch.arange(400) + 0.5
+    index = torch.arange(count) + 0.5
     z = (1 - math.cos(math.radians(degrees))) * index / len(index) - 1
     around = index * math.pi * (3 - math.sqrt(5))
     return torch.stack([(1 - z * z).sqrt() * around.cos(), (1 - z * z).sqrt() * around.sin(), z], 1)

@@ -15,10 +15,11 @@ from filelock import FileLock, Timeout
 from morphlight.fit.fitter import Fitter
 from morphlight.model.file import model_path, save_model
 from morphlight.run.errors import RunError
-from morphlight.run.marker import MARKER, Marker, is_face_file, read_marker, write_whole
+from morphlight.run.marker import MARKER, REPORT, Marker, is_face_file, is_report, read_marker, write_whole
 from morphlight.settings.compose import to_dict, to_yaml
 
 RESULTS, CONFIG, SUMMARY, FACES, TENSORBOARD = "results.jsonl", "config.yaml", "summary.json", "faces", "tensorboard"
+OVERLAYS = "overlays"
 # These leave the results as they are. The model is compared by its hash, wherever its file is.
 _FREE_TO_CHANGE = {"device", "batch_size", "tensorboard", "output.tensorboard_faces", "model.source"}
 
@@ -92,8 +93,8 @@ class OutputFolder:
         return RunError(f"Cannot write to {self.path}: {cause}. Mend that, or choose another folder.")
 
     def remove_face_files(self, keep: Collection[str] = ()) -> None:
-        """Remove the meshes and previews but those in `keep`, which are relative to the folder."""
-        for shard in (self.path / FACES).glob("[0-9][0-9][0-9]*"):
+        """Remove the meshes, pictures and overlays but those in `keep`, which are relative to the folder."""
+        for shard in [*(self.path / FACES).glob("[0-9][0-9][0-9]*"), self.path / OVERLAYS]:
             for file in shard.glob("*"):
                 if is_face_file(file) and file.relative_to(self.path).as_posix() not in keep:
                     self._remove(file)
@@ -128,6 +129,8 @@ class OutputFolder:
         # The results go first: without them, the next run finishes clearing what an interruption leaves.
         self.results.unlink(missing_ok=True)
         (self.path / SUMMARY).unlink(missing_ok=True)
+        if is_report(self.path / REPORT):
+            self._remove(self.path / REPORT)
         self.remove_face_files()
         for file in [model_copy(self.path, earlier.model_hash), *(self.path / TENSORBOARD).glob("events.out.*")]:
             self._remove(file)

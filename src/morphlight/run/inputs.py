@@ -6,19 +6,21 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from morphlight.io.images import IMAGE_SUFFIXES
+from morphlight.io.video import VIDEO_SUFFIXES
 from morphlight.run.errors import RunError
 from morphlight.run.marker import is_face_file, read_marker
 
 
-def find_inputs(paths: Iterable[str | Path]) -> list[Path]:
-    """Return absolute paths, each file once, with folders replaced by the pictures at any depth in them.
+def find_inputs(paths: Iterable[str | Path], videos: bool = False) -> list[Path]:
+    """Return absolute paths, each file once, with folders replaced by the pictures, and `videos`, in them.
 
     What is missing or can't be listed stays in the list, so that it gets its line in the results.
     """
     found: dict[str, Path] = {}
     visited: set[str] = set()
+    suffixes = IMAGE_SUFFIXES | VIDEO_SUFFIXES if videos else IMAGE_SUFFIXES
     for path in map(_absolute, paths):
-        for photo in _scan(path, visited) if os.path.isdir(path) else [path]:  # noqa: PTH112 (never raises)
+        for photo in _scan(path, suffixes, visited) if os.path.isdir(path) else [path]:  # noqa: PTH112 (never raises)
             found.setdefault(os.path.realpath(photo), photo)
     return list(found.values())
 
@@ -57,7 +59,7 @@ def _absolute(name: str | Path) -> Path:
     return Path(os.path.realpath(Path(*path.parts[:after])), *path.parts[after:])
 
 
-def _scan(folder: Path, visited: set[str]) -> Iterator[Path]:
+def _scan(folder: Path, suffixes: frozenset[str], visited: set[str]) -> Iterator[Path]:
     if (real := os.path.realpath(folder)) in visited:
         return
     visited.add(real)
@@ -68,8 +70,8 @@ def _scan(folder: Path, visited: set[str]) -> Iterator[Path]:
         yield folder
         return
     for entry in entries:
-        if entry not in subfolders and entry.suffix.lower() in IMAGE_SUFFIXES and not is_face_file(entry):
+        if entry not in subfolders and entry.suffix.lower() in suffixes and not is_face_file(entry):
             yield entry
     for subfolder in subfolders:
         if not ((marker := read_marker(subfolder)) and marker.dedicated):
-            yield from _scan(subfolder, visited)
+            yield from _scan(subfolder, suffixes, visited)

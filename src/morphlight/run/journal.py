@@ -1,6 +1,6 @@
 """results.jsonl as a file that grows a photo at a time, and may have been cut off anywhere."""
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from itertools import groupby
 from pathlib import Path
 
@@ -22,8 +22,8 @@ def read_records(path: Path) -> Iterator[Record]:
 
 
 def finished_photos(path: Path) -> Iterator[list[Record]]:
-    """Yield the records of each photo that has all its lines."""
-    for _, group in groupby(read_records(path), lambda record: record["source"]):
+    """Yield the records of each photo, or frame of a video, that has all its lines."""
+    for _, group in groupby(read_records(path), lambda record: (record["source"], record.get("frame"))):
         records = list(group)
         if len(records) == max(records[0]["face_count"], 1):
             yield records
@@ -35,11 +35,12 @@ def append(path: Path, records: Iterable[Record]) -> None:
         file.write(b"".join(map(to_line, records)))
 
 
-def prune(path: Path, sources: Collection[Path]) -> None:
-    """Drop the lines of these photos, and those of any photo that was cut off."""
+def prune(path: Path, sources: Collection[Path], frames_done: Mapping[Path, int] | None = None) -> None:
+    """Drop the lines of these inputs, but for a video's `frames_done`, and those of any photo that was cut off."""
     partial = partial_path(path)
     with partial.open("wb") as file:
         for records in finished_photos(path):
-            if Path(records[0]["source"]) not in sources:
+            source, frame = Path(records[0]["source"]), records[0].get("frame")
+            if source not in sources or (frame is not None and frame < (frames_done or {}).get(source, 0)):
                 file.writelines(map(to_line, records))
     partial.replace(path)

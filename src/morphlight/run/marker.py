@@ -7,8 +7,9 @@ from datetime import datetime
 from itertools import count
 from pathlib import Path
 
-MARKER = ".morphlight"
-_FACE_FILE = re.compile(r"faces/\d{3,}/.*-[0-9a-f]{8}-\d+\.(obj|jpg)")
+MARKER, REPORT = ".morphlight", "report.html"
+_FACE_FILE = re.compile(r"faces/\d{3,}/.*-[0-9a-f]{8}-\d+\.(obj|jpg|png)")
+_OVERLAY_FILE = re.compile(r"overlays/.*-[0-9a-f]{8}\.mp4")
 
 
 @dataclass(frozen=True)
@@ -32,8 +33,17 @@ def read_marker(folder: Path) -> Marker | None:
 
 
 def is_face_file(path: Path) -> bool:
-    """Tell whether a file is placed and named like a mesh or preview of ours."""
-    return _FACE_FILE.fullmatch("/".join(path.parts[-3:])) is not None
+    """Tell whether a file is placed and named like a mesh, picture or overlay video of ours."""
+    return bool(_FACE_FILE.fullmatch("/".join(path.parts[-3:])) or _OVERLAY_FILE.fullmatch("/".join(path.parts[-2:])))
+
+
+def is_report(path: Path) -> bool:
+    """Tell whether a file is a report of ours."""
+    try:
+        with path.open("rb") as file:
+            return b'<meta name="generator" content="morphlight">' in file.read(256)
+    except OSError:
+        return False
 
 
 def write_whole(path: Path, content: bytes) -> None:

@@ -4,6 +4,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
+from itertools import chain, islice, repeat, takewhile
 from typing import TypeVar
 
 Item = TypeVar("Item")
@@ -31,3 +32,9 @@ def map_ahead(
             yield pending.popleft().result()
     while pending:
         yield pending.popleft().result()
+
+
+def pull_ahead(pool: ThreadPoolExecutor, items: Iterator[Item], depth: int) -> Iterator[Item]:
+    """Run an iterator in the pool's thread, at most `depth` items ahead."""
+    pulled = map_ahead(pool, lambda _: list(islice(items, 1)), repeat(None), depth)
+    return chain.from_iterable(takewhile(bool, pulled))

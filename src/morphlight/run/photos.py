@@ -1,12 +1,17 @@
 """A photo's bytes and their hash, at the fit and whenever the photo is needed again."""
 
 import hashlib
+import os
 import stat
+from collections.abc import Iterator
+from contextlib import contextmanager
+from io import BufferedReader
 from pathlib import Path
 
 from PIL import Image
 
 from morphlight.io.images import UnreadableImage, read_image
+from morphlight.io.video import Frame, UnreadableVideo, read_video
 from morphlight.run.errors import PhotoError
 from morphlight.run.records import Record
 
@@ -15,20 +20,33 @@ MAX_BYTES = 1 << 30
 
 def read_hashed(path: Path) -> tuple[bytes, str]:
     """Return a file's bytes and their SHA-256. One read serves both, so the hash is of what gets decoded."""
-    try:
-        status = path.stat()
-        if stat.S_ISDIR(status.st_mode):
-            raise UnreadableImage("This is a folder that can't be listed. Check its permissions.")
-        if not stat.S_ISREG(status.st_mode):
-            raise UnreadableImage("This is not an ordinary file. Save the picture to one.")
-        if status.st_size > MAX_BYTES:
+    with _opened(path) as file:
+        if os.fstat(file.fileno()).st_size > MAX_BYTES:
             raise UnreadableImage(f"The file is too large for a photo, at over {MAX_BYTES >> 30} GiB. Scale it down.")
-        content = path.read_bytes()
+        content = file.read()
+    return content, hashlib.sha256(content).hexdigest()
+
+
+def hash_file(path: Path) -> str:
+    """Return the SHA-256 of a file of any size."""
+    with _opened(path) as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[BufferedReader]:
+    try:
+        mode = path.stat().st_mode
+        if stat.S_ISDIR(mode):
+            raise UnreadableImage("This is a folder that can't be listed. Check its permissions.")
+        if not stat.S_ISREG(mode):
+            raise UnreadableImage("This is not an ordinary file. Save the picture to one.")
+        with path.open("rb") as file:
+            yield file
     except FileNotFoundError:
         raise UnreadableImage("There is no such file. Check the path.") from None
     except OSError as error:
         raise UnreadableImage(f"The file can't be opened: {error.strerror}. Check its path and permissions.") from error
-    return content, hashlib.sha256(content).hexdigest()
 
 
 def decode(content: bytes) -> Image.Image:
@@ -41,27 +59,35 @@ def decode(content: bytes) -> Image.Image:
 
 
 def reread_photo(record: Record) -> Image.Image:
-    """Return the photo that a record was fitted to, or raise `PhotoError` if it has moved or changed."""
-    path = Path(record["source"])
-    try:
-        content, digest = read_hashed(path)
-        if digest != record["source_hash"]:
-            raise PhotoError(f"{path} has changed since it was fitted. Restore it, or fit it again.")
-        return decode(content)
-    except UnreadableImage as error:
-        if not path.exists():
-            raise PhotoError(f"{path} has moved since it was fitted. Put it back, or fit it again.") from error
-        raise PhotoError(f"{path}: {error}") from error
+    """Return the photo or frame that a record was fitted to, or raise `PhotoError` if it has moved or changed."""
+    return LastPhoto()(record)
 
 
 class LastPhoto:
-    """`reread_photo` for lines in their order, which decodes a photo once for all its faces."""
+    """`reread_photo` for lines in their order, which decodes a photo or a video once for all its faces."""
 
     def __init__(self) -> None:
-        self._kept: dict[tuple[str, str], Image.Image] = {}
+        self._key: tuple[str, str] | None = None
+        self._frames: Iterator[Frame] = iter(())
+        self._last: Frame | None = None
 
     def __call__(self, record: Record) -> Image.Image:
         """Return a record's photo."""
-        if (key := (record["source"], record["source_hash"])) not in self._kept:
-            self._kept = {key: reread_photo(record)}
-        return self._kept[key]
+        path, key, index = Path(record["source"]), (record["source"], record["source_hash"]), record.get("frame") or 0
+        try:
+            if key != self._key or self._last is None or self._last.index > index:
+                self._key, self._last, self._frames = key, None, _checked_frames(path, record)
+            while self._last is None or self._last.index < index:
+                self._last = next(self._frames)
+        except (UnreadableImage, UnreadableVideo, StopIteration) as error:
+            if not path.exists():
+                raise PhotoError(f"{path} has moved since it was fitted. Put it back, or fit it again.") from error
+            raise PhotoError(f"{path}: {str(error) or f'It has no frame {index}. Fit it again.'}") from error
+        return self._last.picture
+
+
+def _checked_frames(path: Path, record: Record) -> Iterator[Frame]:
+    content, digest = read_hashed(path) if record.get("frame") is None else (None, hash_file(path))
+    if digest != record["source_hash"]:
+        raise PhotoError(f"{path} has changed since it was fitted. Restore it, or fit it again.")
+    return read_video(path) if content is None else iter([Frame(0, 0.0, decode(content))])

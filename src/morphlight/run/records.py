@@ -21,12 +21,13 @@ _FIELDS = (
     "format_version", "source", "frame", "face", "status", "message", "face_count", "person", "source_hash",
     "hints_hash", "image_size", "time", "model", "mesh", "preview", "box", "pose", "pixel_error", "iterations",
     "quality", "rotation", "translation", "intrinsics", "light", "expression", "identity", "albedo", "landmarks",
-    "landmarks_3d",
+    "landmarks_3d", "gaze", "uncertainty", "mask", "likeness", "texture", "overlay", "last_frame", "convergence",
 )  # fmt: skip
 # Enough to keep a projection within 0.01 px at 50 px/mm.
 _DECIMALS = {
     "box": 3, "pose": 3, "rotation": 7, "translation": 5, "intrinsics": 4, "light": 6, "expression": 6,
     "identity": 6, "albedo": 5, "landmarks": 3, "landmarks_3d": 4, "pixel_error": 5, "quality": 5,
+    "gaze": 4, "uncertainty": 3, "likeness": 3, "convergence": 2,
 }  # fmt: skip
 
 
@@ -42,6 +43,8 @@ def face_fields(face: Face) -> Record:
     if not all(part.isfinite().all() for part in parts):
         raise FloatingPointError("the fit's numbers are not finite")
     converted = {"pose": face.pose._asdict(), "quality": asdict(face.quality)}
+    if face.uncertainty:
+        converted["uncertainty"] = asdict(face.uncertainty)
     numbers = {
         name: rounded(converted.get(name) or getattr(face, name), decimals) for name, decimals in _DECIMALS.items()
     }
@@ -70,12 +73,12 @@ def from_line(line: bytes) -> Record | None:
 
 def rounded(value: Any, decimals: int) -> Any:
     """Return arrays and nested numbers as short JSON values."""
+    if isinstance(value, float):
+        return round(value, decimals) if math.isfinite(value) else None
     if isinstance(value, np.ndarray):
         return value.astype(np.float64).round(decimals).tolist()
     if isinstance(value, Mapping):
         return {name: rounded(item, decimals) for name, item in value.items()}
     if isinstance(value, list):
         return [rounded(item, decimals) for item in value]
-    if isinstance(value, float):
-        return round(value, decimals) if math.isfinite(value) else None
     return value

@@ -9,11 +9,14 @@ from pathlib import Path
 import torch
 from PIL import Image
 
+from morphlight.costs.surface import Surfaces
 from morphlight.fit.calibration import NetworkView
 from morphlight.fit.face import Face
 from morphlight.fit.quality import Quality
 from morphlight.fit.start import Sighting
 from morphlight.fit.target import cut_target
+from morphlight.fit.terms import Terms
+from morphlight.fit.uncertainty import Uncertainty
 from morphlight.geometry.camera import Camera
 from morphlight.model.file import load_model
 from morphlight.model.morphable import MorphableModel, Scene
@@ -24,6 +27,8 @@ from morphlight.run import journal
 from morphlight.run.errors import RunError
 from morphlight.run.folder import RESULTS, model_copy, saved_config
 from morphlight.run.records import FITTED, Record, to_line
+from morphlight.settings.compose import compose
+from morphlight.settings.schema import Settings
 
 _WINDOW_SIZE = 224
 
@@ -74,6 +79,10 @@ class Results:
         """Draws the scenes."""
         return Renderer(self.model, self.light)
 
+    @cached_property
+    def _terms(self) -> Terms:
+        return Terms(Surfaces(self.model), Renderer(self.model, self.light, "builtin"), compose(Settings).costs)
+
     def scene(self, record: Record) -> Scene:
         """Rebuild a face as a batch of one, with the camera of its whole photo."""
         if record["status"] not in FITTED:
@@ -103,8 +112,9 @@ class Results:
             record["iterations"],
             Quality(*(torch.nan if measure is None else measure for measure in measures)),
             scene,
-            Renderer(self.model, self.light, "builtin"),
+            self._terms,
             cut_target(picture, sighting, camera, _WINDOW_SIZE),
+            uncertainty=record["uncertainty"] and Uncertainty(**record["uncertainty"]),
         )
         return face.with_photo(photo) if photo else face
 

@@ -6,16 +6,19 @@ from pathlib import Path
 from typing import NamedTuple
 
 from morphlight.io.images import UnreadableImage
+from morphlight.io.video import is_video
 from morphlight.run import journal
 from morphlight.run.finding import HintSource, hints_for
-from morphlight.run.photos import decode, read_hashed
+from morphlight.run.photos import decode, hash_file, read_hashed
 from morphlight.run.records import FAILED
 
 
 class _Earlier(NamedTuple):
     source_hash: str | None
     hints_hash: str | None
-    failed: bool
+    finished: bool
+    # A video's frames from its start to the first that is missing or raised.
+    frames: int = 0
 
 
 @dataclass(frozen=True)
@@ -23,44 +26,59 @@ class Plan:
     """The photos to fit, in order; how many inputs are done; and what became of photos that can no longer be read.
 
     Those in `lost` are inputs, and keep their lines. Those in `dropped` lose them with their folder's old identity.
+    `frames_done` has the videos among `photos` that go on from where they stopped.
     """
 
     photos: list[Path]
     skipped: int
     lost: dict[Path, str]
     dropped: list[Path]
+    frames_done: dict[Path, int]
 
 
 def plan_run(results: Path, inputs: Sequence[Path], hints: HintSource | None, by_folder: bool) -> Plan:
     """Skip the inputs that are done. If `by_folder`, a folder with anything new is fitted again as a whole."""
-    earlier = {
-        Path(lines[0]["source"]): _Earlier(
-            lines[0]["source_hash"], lines[0]["hints_hash"], any(line["status"] in FAILED for line in lines)
-        )
-        for lines in journal.finished_photos(results)
-    }
+    earlier = _read_earlier(results)
     photos, lost = [], {}
+    frames_done: dict[Path, int] = {}
     for path in inputs:
         try:
-            if path not in earlier or not _is_done(path, earlier[path], hints):
+            before = earlier.get(path)
+            same = before and (before.finished or before.frames) and _is_unchanged(path, before, hints)
+            if not (before and same and before.finished):
                 photos.append(path)
+                frames_done |= {path: before.frames} if before and same else {}
         except UnreadableImage as error:
             lost[path] = str(error)
     dropped = []
     if by_folder:
         # A file that stays unreadable adds nothing to an identity, and mustn't have its folder refitted every time.
         fitted_folders = {path.parent for path in earlier}
-        changed = {path.parent for path in photos if path.parent in fitted_folders and _is_readable(path)}
-        mates = [path for path in earlier if path.parent in changed]
+        changed = {path.parent for path in photos if path.parent in fitted_folders and _is_readable_photo(path)}
+        mates = [path for path in earlier if path.parent in changed and not is_video(path)]
         dropped = [path for path in mates if not path.exists()]
         photos = _by_folder([path for path in mates if path.exists()] + photos)
     redone = set(photos)
     lost = {path: reason for path, reason in lost.items() if path not in redone}
-    return Plan(photos, sum(path not in redone and path not in lost for path in inputs), lost, dropped)
+    return Plan(photos, sum(path not in redone and path not in lost for path in inputs), lost, dropped, frames_done)
 
 
-def _is_done(path: Path, earlier: _Earlier, hints: HintSource | None) -> bool:
-    if earlier.failed or read_hashed(path)[1] != earlier.source_hash:
+def _read_earlier(results: Path) -> dict[Path, _Earlier]:
+    earlier: dict[Path, _Earlier] = {}
+    for lines in journal.finished_photos(results):
+        first, path = lines[0], Path(lines[0]["source"])
+        frames = earlier[path].frames if path in earlier else 0
+        finished = not any(line["status"] in FAILED for line in lines)
+        if first.get("frame") is not None:
+            frames += finished and first["frame"] == frames
+            drawn = first["last_frame"] and (not first["overlay"] or (results.parent / first["overlay"]).exists())
+            finished = drawn and frames == first["frame"] + 1
+        earlier[path] = _Earlier(first["source_hash"], first["hints_hash"], finished, frames)
+    return earlier
+
+
+def _is_unchanged(path: Path, earlier: _Earlier, hints: HintSource | None) -> bool:
+    if hash_file(path) != earlier.source_hash:
         return False
     try:
         return hints_for(path, hints).digest == earlier.hints_hash
@@ -68,7 +86,9 @@ def _is_done(path: Path, earlier: _Earlier, hints: HintSource | None) -> bool:
         return False
 
 
-def _is_readable(path: Path) -> bool:
+def _is_readable_photo(path: Path) -> bool:
+    if is_video(path):
+        return False
     try:
         decode(read_hashed(path)[0])
     except UnreadableImage:

@@ -1,12 +1,12 @@
 """The second half of the work: solving photos in batches, without letting one face's failure spread."""
 
-from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from pathlib import Path
+from itertools import groupby
 
 from morphlight.fit.face import Face
 from morphlight.fit.fitter import Fitter
+from morphlight.fit.person import as_one_person
 from morphlight.fit.stages import StepCallback
 from morphlight.fit.starter import Start
 from morphlight.run.finding import Found
@@ -40,21 +40,25 @@ def solve_together(fitter: Fitter, batch: Sequence[Found], callback: StepCallbac
 
 def solve_apart(fitter: Fitter, batch: Sequence[Found]) -> list[list[Solved]]:
     """Solve each face alone to learn which ones raise; then, without those, each shared identity."""
-    solved = [[_attempt(fitter, [start], None)[0] for start in photo.starts] for photo in batch]
-    people: dict[Path, list[int]] = defaultdict(list)
-    for index, (photo, faces) in enumerate(zip(batch, solved, strict=True)):
-        if fitter.settings.identity == "folder" and faces and isinstance(faces[0], Face):
-            people[photo.path.parent].append(index)
-    for indexes in people.values():
-        shared = _attempt(fitter, [batch[index].starts[0] for index in indexes], [0] * len(indexes))
-        for index, face in zip(indexes, shared, strict=True):
-            solved[index][0] = face
+    solved = [[_attempt(fitter, start) for start in photo.starts] for photo in batch]
+    if fitter.settings.identity != "folder":
+        return solved
+    for _, group in groupby(zip(batch, solved, strict=True), lambda pair: pair[0].path.parent):
+        photos = list(group)
+        sound = [{rank: face for rank, face in enumerate(faces) if isinstance(face, Face)} for _, faces in photos]
+        starts = [[photo.starts[rank] for rank in faces] for (photo, _), faces in zip(photos, sound, strict=True)]
+        # If this raises too, each face keeps its own fit, and has no `person`.
+        with suppress(Exception):
+            shared = as_one_person(starts, [[*faces.values()] for faces in sound], fitter.solve, fitter.settings.person)
+            for (_, faces), ranks, refitted in zip(photos, sound, shared, strict=True):
+                for rank, face in zip(ranks, refitted, strict=True):
+                    faces[rank] = face
     return solved
 
 
-def _attempt(fitter: Fitter, starts: list[Start], person: list[int] | None) -> Sequence[Solved]:
+def _attempt(fitter: Fitter, start: Start) -> Solved:
     try:
-        return fitter.solve(starts, person)
+        return fitter.solve([start])[0]
     except Exception as error:
         # The traceback would keep the failed solve's tensors alive.
-        return [error.with_traceback(None)] * len(starts)
+        return error.with_traceback(None)

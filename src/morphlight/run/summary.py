@@ -15,10 +15,10 @@ def write_summary(folder: Path, seconds: float, faces_fitted: int) -> dict[str, 
     """Summarise all of a folder's lines. This run's time and work are added to those of the runs it resumed."""
     statuses, counts = dict.fromkeys(STATUSES, 0), Counter[str]()
     totals: dict[str, float] = defaultdict(float)
-    inputs = 0
+    sources = set()
     for record in journal.read_records(folder / RESULTS):
         statuses[record["status"]] += 1
-        inputs += not record["face"]
+        sources.add(record["source"])
         if record["status"] in FITTED:
             for name, value in {**record["quality"], "iterations": record["iterations"]}.items():
                 if value is not None:
@@ -28,7 +28,7 @@ def write_summary(folder: Path, seconds: float, faces_fitted: int) -> dict[str, 
     seconds, faces_fitted = seconds + earlier_seconds, faces_fitted + earlier_faces
     summary = {
         "format_version": FORMAT_VERSION,
-        "inputs": inputs,
+        "inputs": len(sources),
         "faces": sum(statuses[status] for status in FITTED),
         "status": statuses,
         "mean": {name: round(total / counts[name], 5) for name, total in totals.items()},

@@ -64,6 +64,7 @@ class PriorSettings:
     expression_sigma: Positive
     expression_asymmetry_sigma: Positive
     smile_sigma: NonNegative
+    eye_sigma: NonNegative
     expression_sparsity: NonNegative
     distance_mm: Positive
     log_distance_sigma: Positive
@@ -101,6 +102,8 @@ class Stage:
     leniency: Positive = 1.0
     search_light: bool = False
     find_occlusion: bool = False
+    uncertainty: bool = False
+    steps_per_jacobian: PositiveCount = 1
 
 
 @dataclass(frozen=True)
@@ -136,14 +139,23 @@ class QualitySettings:
     max_landmark_error_mm: Positive
     min_correlation: float
     unconfirmed_margin: NonNegative
+    sure_correlation: float
     max_identity_rms: Positive
+
+
+@dataclass(frozen=True)
+class PersonSettings:
+    min_likeness: float
+    set_apart: bool
+    texture_size: Annotated[int, Field(ge=32, le=4096)] | None
 
 
 @dataclass(frozen=True)
 class TemporalSettings:
     weight: NonNegative
     sigma_mm: Positive
-    scale_mm: Positive
+    movement_mm: Positive
+    reach_seconds: Positive
 
 
 @dataclass(frozen=True)
@@ -158,6 +170,10 @@ class VideoSettings:
     temporal: TemporalSettings
     stages: dict[str, Stage]
 
+    def __post_init__(self) -> None:
+        if not any(stage.steps and stage.free for stage in self.stages.values()):
+            raise ValueError("At least one of the stages must take a step.")
+
 
 @dataclass(frozen=True)
 class CameraSettings:
@@ -170,6 +186,7 @@ class CameraSettings:
 class OutputSettings:
     mesh: bool
     preview: bool
+    mask: bool
     tensorboard_faces: Count
 
 
@@ -184,6 +201,7 @@ class Settings:
     solver: SolverSettings
     start: StartSettings
     preset: Preset
+    person: PersonSettings
     video: VideoSettings
     camera: CameraSettings
     quality: QualitySettings

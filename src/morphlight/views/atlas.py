@@ -41,12 +41,6 @@ class Atlas:
         return texture.flatten(1)[:, self.nearest_used]
 
 
-def region(model: MorphableModel, *names: str) -> Float[Tensor, " V"]:
-    """Return the union of those of the regions that the model has."""
-    known = [model.region(name) for name in names if name in model.info.region_names]
-    return torch.stack([torch.zeros(len(model.mean_shape)), *known]).amax(0)
-
-
 def texel_mm(model: MorphableModel, size: int) -> float:
     """Return the usual width of a texel on the face."""
     weight = model.region("sampling")[model.triangles].mean(1)
@@ -59,7 +53,7 @@ def texel_mm(model: MorphableModel, size: int) -> float:
 def atlas_of(model: MorphableModel, size: int) -> Atlas:
     """Lay out a model's atlas at this size."""
     texels = texel_fragments(model, size)
-    regions = torch.stack([model.region("face"), region(model, "eyes", "teeth", "tongue", "mouth_interior")], 1)
+    regions = torch.stack([model.region("face"), model.any_region("eyes", "teeth", "tongue", "mouth_interior")], 1)
     values = texels.interpolate(torch.cat([model.mean_shape, regions], 1)[None], model.triangles)
     position, face, inner = texels.as_image(values)[0].split([3, 1, 1])
     landmarks = model.landmarks.interpolate(model.mean_shape, model.triangles)

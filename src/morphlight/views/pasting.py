@@ -20,7 +20,6 @@ from morphlight.io.images import to_picture
 from morphlight.model.morphable import MorphableModel
 from morphlight.render.rasterise import rasterise
 from morphlight.render.renderer import Fragments
-from morphlight.views.atlas import region
 from morphlight.views.drawing import Subject
 from morphlight.views.filters import blurred, local_mean, ramp
 from morphlight.views.staging import pivot
@@ -91,11 +90,11 @@ def _log_gain(photo: Float[Tensor, "3 H W"], layer: Float[Tensor, "4 H W"], reac
 
 def _masks(model: MorphableModel, vertices: Float[Tensor, "1 V 3"], camera: Camera) -> Float[Tensor, "3 S S"]:
     """Return where the head is, without its neck; where its face is; and where its ears are."""
-    above_neck = region(model, "neck") * (1 - model.region("face")) < 0.9
+    above_neck = model.any_region("neck") * (1 - model.region("face")) < 0.9
     triangles = model.triangles[above_neck[model.triangles].all(1)]
     screen = camera.screen(vertices)
     fragments = Fragments.of(rasterise(screen, triangles, (_MAP_SIZE, _MAP_SIZE), "builtin"), screen, triangles)
-    parts = torch.stack([model.region("face"), region(model, "ears")], 1)[None]
+    parts = torch.stack([model.region("face"), model.any_region("ears")], 1)[None]
     return torch.cat([fragments.covered.float(), fragments.as_image(fragments.interpolate(parts, triangles))[0]])
 
 
