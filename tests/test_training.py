@@ -9,7 +9,7 @@ from morphlight.geometry.rotations import rotation_from_angles
 from morphlight.io.images import to_picture
 from morphlight.train.detector_points import regress
 from morphlight.train.head import build_head
-from morphlight.train.identity import like_population, mirror_of, mirrored
+from morphlight.train.identity import like_population, mirror_of, mirrored, with_skull_of
 from morphlight.train.photos import PROFILES, VIEWS, london_people
 
 YAWS = dict(zip(VIEWS + PROFILES, (0, -35, 35, -85, 85), strict=True))
@@ -57,6 +57,13 @@ def test_the_default_models_modes_and_expressions_mirror_as_they_say(model, mirr
     units = dict(zip(model.info.expression_names, model.expression_basis, strict=True))
     for name, twin in (("mouthSmileLeft", "mouthSmileRight"), ("mouthFunnel", "mouthFunnel")):
         torch.testing.assert_close(mirrored(units[name], mirror), units[twin], atol=0.03, rtol=0)
+
+
+def test_the_skull_goes_back_to_the_templates_and_the_face_stays(model):
+    squashed = model.replace(mean_shape=model.mean_shape * torch.tensor([1, 0.8, 1]))
+    mended, crown = with_skull_of(model, squashed).mean_shape, model.mean_shape[:, 1].argmax()
+    torch.testing.assert_close(mended[crown], model.mean_shape[crown], atol=2, rtol=0)
+    torch.testing.assert_close(mended[model.region("lips") > 0.5], squashed.mean_shape[model.region("lips") > 0.5])
 
 
 def test_a_population_sets_the_mean_and_the_spread(model):

@@ -28,6 +28,7 @@ _OPPOSITES = {
 }
 # MakeHuman's young is 25 years old, and its old is 90.
 _AGE_SHARES = {"young": 0.75, "old": 0.25}
+_SKULL_BLEND_MM = 70.0
 
 
 def mirror_of(vertices: Float[np.ndarray, "V 3"]) -> Int[Tensor, " V"]:
@@ -145,3 +146,11 @@ def like_population(
     importance = importance_of(mean, template.triangles, regions)
     basis, symmetric, variances = identity_modes(factors, mirror, importance, len(template.identity_basis))
     return {"mean_shape": mean, "identity_basis": basis, "identity_symmetric": symmetric}, variances
+
+
+def with_skull_of(template: MorphableModel, model: MorphableModel) -> MorphableModel:
+    """Return the mean head to the template's away from the face. Hair hides the skull, so the fits only drift there."""
+    seen = (model.region("sampling") > 0.2) | (model.region("contour") > 0) | (model.any_region("skin", "neck") == 0)
+    distance = torch.cdist(model.mean_shape, model.mean_shape[seen]).amin(1, keepdim=True)
+    share = (distance / _SKULL_BLEND_MM).clamp(max=1)
+    return model.replace(mean_shape=torch.lerp(model.mean_shape, template.mean_shape, share**2 * (3 - 2 * share)))

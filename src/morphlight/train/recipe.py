@@ -20,7 +20,7 @@ from morphlight.settings.compose import to_yaml
 from morphlight.settings.schema import StudioSettings, TrainSettings
 from morphlight.train.albedo import AlbedoLearner
 from morphlight.train.detector_points import Miss, calibrate, cast_detector_points, misses_on, misses_on_renders
-from morphlight.train.identity import like_population
+from morphlight.train.identity import like_population, with_skull_of
 from morphlight.train.makehuman import TrainingError
 from morphlight.train.photos import TrainingPhotos, training_photos
 from morphlight.train.studio import StudioFitter
@@ -75,7 +75,7 @@ def train(data: Path, folder: Path, settings: TrainSettings) -> Path:
             curves = {"identity_variance": identity_variances, "albedo_variance": variances}
             keep(f"3-round-{number}", model, **curves, landmark_error_mm=errors)
 
-    save_model(model, folder / "model.safetensors")
+    save_model(with_skull_of(template, model), folder / "model.safetensors")
     return folder / "model.safetensors"
 
 
@@ -83,7 +83,7 @@ def fit_people(
     model: MorphableModel, people: Sequence[Sequence[Path]], overrides: Sequence[str]
 ) -> Iterator[list[Face]]:
     """Yield the good fits of each person's photos, which share one shape and albedo."""
-    fitter = Fitter(*overrides, model=model, identity="folder", max_faces=1)
+    fitter = Fitter(*overrides, "person.set_apart=false", model=model, identity="folder", max_faces=1)
     results = fitter.solve_many((number, fitter.find(path)) for number, paths in enumerate(people) for path in paths)
     for paths in _progress(people):
         if faces := [face for _ in paths for face in next(results) if face.status == "ok"]:
