@@ -143,3 +143,8 @@ def test_evaluate_writes_errors_and_a_plot(root, tmp_path):
     near, far = json.loads((tmp_path / "errors.json").read_text())
     assert max(near["mean_point_to_point"], far["mean_point_to_point"]) < 1.5 < 10 < far["mean_start"]
     assert Image.open(tmp_path / "displacement.png").width > 500
+
+
+def test_the_3d_commands_say_that_a_folder_holds_2d_fits(root, tmp_path, capsys):
+    assert main(["render", str(root / "front.fit"), "-o", str(tmp_path)]) == 2
+    assert "morphlight aia render" in capsys.readouterr().err

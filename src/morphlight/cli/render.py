@@ -1,12 +1,11 @@
 """`morphlight render`."""
 
 import argparse
-from pathlib import Path
 
 from morphlight.cli.console import say, warn
-from morphlight.cli.options import Commands, add_command, add_config_options, add_output_options, split_words, user_path
+from morphlight.cli.on_results import DEFAULT_PARENT, add_results_options, read_call
+from morphlight.cli.options import Commands, add_command
 
-_DEFAULT_PARENT = Path("outputs")
 _SETTINGS_HELP = """\
 common settings (--cfg job prints them all):
   view=frontal|fitted|left|right|left_profile|right_profile|shape|turntable
@@ -23,35 +22,24 @@ exit status: 0 if every face was drawn, 1 if some could not be, 2 for a wrong ca
 def register(commands: Commands) -> None:
     """Add the command."""
     parser = add_command(commands, "render", "frontalise, turn and relight fitted faces", run, _SETTINGS_HELP)
-    parser.add_argument("words", nargs="*", metavar="RESULTS|KEY=VALUE", help="the output of `fit`, and settings")
-    add_output_options(parser, _DEFAULT_PARENT)
-    add_config_options(parser)
-    parser.add_argument("-m", "--multirun", action="store_true", help="run each value of KEY=A,B into DIR/<n>/")
+    add_results_options(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
     """Draw the faces of a results folder."""
     from tqdm import tqdm
 
-    from morphlight.run import RunError, load_results
     from morphlight.run.marker import fresh_folder
     from morphlight.run.rendering import check_settings, render_results
-    from morphlight.settings.compose import compose, sweep, to_yaml
     from morphlight.settings.views import RenderSettings
 
-    paths, overrides = split_words(arguments.words, RenderSettings)
-    variants = sweep(overrides) if arguments.multirun else [overrides]
-    runs = [compose(RenderSettings, variant, arguments.config_dir) for variant in variants]
-    if arguments.cfg:
-        say("---\n".join(map(to_yaml, runs)).rstrip())
+    if (call := read_call(arguments, RenderSettings)) is None:
         return 0
-    if len(paths := paths + arguments.literal_paths) != 1:
-        raise RunError("Name one results folder, as in `morphlight fit photos -o out && morphlight render out`.")
-    results = load_results(user_path(paths[0]))
+    results, runs = call
     for settings in runs:
         check_settings(settings, results.model)
 
-    root, failures, count = arguments.output or fresh_folder(_DEFAULT_PARENT), 0, sum(1 for _ in results.faces())
+    root, failures, count = arguments.output or fresh_folder(DEFAULT_PARENT), 0, sum(1 for _ in results.faces())
     for number, settings in enumerate(runs):
         folder, done = root / str(number) if arguments.multirun else root, []
         faces = render_results(results, settings, folder, arguments.overwrite)

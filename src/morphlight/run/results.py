@@ -58,6 +58,8 @@ class Results:
         first = next(self.records(), None)
         if first is None:
             raise RunError(f"{self.file} holds no results.")
+        if "illumination" in first:
+            raise RunError(f"{self.file} holds 2D fits. Use `morphlight aia render`, or fit with `morphlight fit`.")
         path = model_copy(self.folder, first["model"]["hash"])
         if not path.is_file():
             raise RunError(f"{path} is missing. The results need their model: keep the folder together.")
