@@ -5,7 +5,7 @@ pixel:
   robust_scale: 0.05   # Cauchy scale: larger differences count as outliers
   chroma_weight: 2.0   # Cb and Cr against Y
 edge:
-  weight: 3.5
+  weight: 2.0          # more suits a plain ground, but on real photos it follows hair and shadows
   sigma_mm: 0.8
   reach_mm: 6.0        # how far from the contour an edge is looked for
   points: 96

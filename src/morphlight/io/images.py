@@ -141,7 +141,7 @@ def _lens_info(picture: Image.Image) -> dict[str | tuple[int, int], Any]:
     focal = picture.info.get("focal_35mm") or tags.get(ExifTags.Base.FocalLengthIn35mmFilm)
     shape = max(picture.size) / min(picture.size)
     shapes = _SENSOR_SHAPES
-    if all(recorded := [tags.get(tag) for tag in (ExifTags.Base.ExifImageWidth, ExifTags.Base.ExifImageHeight)]):
+    if all(recorded := [tags.get(tag, 0) for tag in (ExifTags.Base.ExifImageWidth, ExifTags.Base.ExifImageHeight)]):
         shapes = [each for each in shapes if math.isclose(each, max(recorded) / min(recorded), rel_tol=0.01)]
     whole = any(math.isclose(each, shape, rel_tol=0.01) for each in shapes)
     return {"focal_35mm": float(focal)} if focal and whole and 5 <= focal <= 5000 else {}
