@@ -45,7 +45,8 @@ def test_three_points_need_no_detector(fitter, face, picture, monkeypatch, names
     monkeypatch.delattr(FaceLocator, "locate")
     (found,) = fitter.fit(picture, landmarks=named(face.landmarks, names))
     assert found.status == "ok"
-    assert degrees_apart(found, face) < 7
+    # One eye of a frontal face says little about the pose, and this one is behind glasses.
+    assert degrees_apart(found, face) < (7 if names == BOTH_EYES else 12)
     assert found.closeup is not None
 
 
