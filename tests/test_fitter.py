@@ -227,3 +227,9 @@ def test_render_is_centred_and_turns_the_head(face):
     assert off_centre(0) == pytest.approx(0, abs=1.5)
     assert off_centre(80) == pytest.approx(-off_centre(-80), abs=1.5)
     assert not torch.equal(face.render(yaw=80, size=64), face.render(yaw=-80, size=64))
+
+
+def test_no_portraits_result_depends_on_its_batch(fitter, data):
+    starts = [start for path in sorted((data / "portraits").glob("*.jpg"))[:20] for start in fitter.find(path)]
+    for start, face in zip(starts, fitter.solve(starts), strict=True):
+        assert_same_fit(fitter.solve([start])[0], face)

@@ -16,7 +16,9 @@ from morphlight.solver.step import Sharing
 def drawn(fitter, face, **weights):
     """A picture of the fitted head with this expression alone, and its scene."""
     expression = torch.tensor([[weights.get(name, 0.0) for name in face.expression]])
-    scene = replace(face.scene, expression=expression, camera=face.window_camera.resampled(0, 2))
+    # The mean skin, since the photo's glasses leave the fitted one with hardly an iris.
+    scene = replace(face.scene, expression=expression, albedo=0 * face.scene.albedo)
+    scene = replace(scene, camera=face.window_camera.resampled(0, 2))
     picture = fitter.renderer(scene, (448, 448))
     return to_picture(picture.image[0] + 0.3 * (1 - picture.alpha[0])), scene
 
@@ -79,7 +81,7 @@ def test_gaze_follows_the_eyes(fitter, face):
 
     left, right = sideways(eyeLookOutLeft=0.7, eyeLookInRight=0.7), sideways(eyeLookInLeft=0.7, eyeLookOutRight=0.7)
     assert left[0] == pytest.approx(-right[0], abs=0.01)
-    assert left[1] - right[1] > 0.25 * (left[0] - right[0]) > 0.05
+    assert left[1] - right[1] > 0.4 * (left[0] - right[0]) > 0.1
 
 
 def test_covariance_is_the_inverse_of_the_joint_normal_matrix():

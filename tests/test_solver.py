@@ -71,6 +71,14 @@ def test_an_old_normal_matrix_leads_to_the_same_minimum_with_fewer_jacobians(mon
     assert len(calls) <= 10
 
 
+@pytest.mark.parametrize("rounding", [-1e-5, 1e-5])
+def test_rounding_does_not_decide_whether_the_last_step_is_taken(rounding, monkeypatch):
+    problem = linear(tensor([[[1.0], [0]]]), tensor([[1e-3, 1]]))
+    monkeypatch.setattr(problem, "evaluate", lambda x: {"squares": problem.linearise(x).terms["squares"] + rounding})
+    found = minimise(problem, zeros(1, 1), 1, SolverSettings("lm", 1e-9, 1e-3))
+    assert_close(found.parameters, tensor([[1e-3]]))
+
+
 def test_follows_nielsens_rule():
     history = []
     minimise(rosenbrock, STARTS[:1], 15, LM, callback=history.append)

@@ -55,7 +55,8 @@ class PixelCost(PointCost):
     def colours(self, local: Local) -> tuple[Float[Tensor, "B 3 N"], Float[Tensor, "B 3 N"]]:
         """Return the model's colour at each sample, and the photo's."""
         drawn = self.renderer.shade(local.light, local.albedo, unit(local.normal), local.position, self.shadows)
-        return drawn, sample_unit(self.image, (local.pixels + 0.5) * self.to_unit - 1)
+        # A bilinear picture's slope jumps at every pixel, which would blow rounding errors up into different fits.
+        return drawn, sample_unit(self.image, (local.pixels + 0.5) * self.to_unit - 1, "bicubic")
 
     def residuals(self, local: Local) -> Float[Tensor, "B 1 N"]:
         """Return each sample's difference in its one channel."""

@@ -9,7 +9,7 @@ from torch.nn import functional
 def sample_unit(image: Float[Tensor, "B C H W"], grid: Float[Tensor, "B 2 N"], mode: str = "bilinear") -> Tensor:
     """Read (B, C, N) values where the picture spans [-1, 1]. Outside it, the border's values go on."""
     # With border padding, torch's backward pass on the CPU reads out of bounds at a NaN, and the process dies.
-    grid = grid.to(image.dtype).nan_to_num(-2)
+    grid = grid.to(image.dtype).nan_to_num(-2, 2, -2)
     return functional.grid_sample(image, grid.mT[:, None], mode, "border", align_corners=False)[:, :, 0]
 
 

@@ -81,13 +81,14 @@ def minimise(
         predicted = -total(((2 * model.gradient + (step[:, None] @ model.normal)[:, 0]) * step).sum(1))
         gain = (fall / predicted.abs()).nan_to_num(0, 0, 0)
         running = ~now.converged
-        accepted = running & solved & (fall > 0 if settings.method == "lm" else fall.isfinite())
+        negligible = solved & (torch.maximum(fall.abs(), predicted.abs()) <= settings.tolerance * cost.abs())
+        # The sign of a negligible fall is down to rounding, which differs between batches, so it must decide nothing.
+        accepted = running & solved & ((fall > 0) | negligible if settings.method == "lm" else fall.isfinite())
         damping = now.damping
         if settings.method == "lm":
             factor = torch.where(accepted, (1 - (2 * gain - 1) ** 3).clamp(min=1 / 3), growth)
             damping = torch.where(running, damping * factor, damping).clamp(1e-12, 1e12)
             growth = torch.where(accepted, 2, 2 * growth)
-        negligible = solved & (torch.maximum(fall.abs(), predicted.abs()) <= settings.tolerance * cost.abs())
 
         now = Progress(
             _choose(accepted, trial, now.parameters),
