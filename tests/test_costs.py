@@ -124,10 +124,12 @@ def test_soft_distance_matches_an_exact_distance_transform():
     exact = np.where(inside, 0.5 - distance_transform_edt(inside), distance_transform_edt(~inside) - 0.5).ravel()
     turn = torch.linspace(0, 2 * torch.pi, 120).double()
     normals = torch.stack([turn.cos(), turn.sin()])[None]
-    found = soft_distance(grid[None], Edgels(45 + 30 * normals, normals, torch.ones(1, 120)), tensor([1.0]))[0]
+    edgels = Edgels(45 + 30 * normals, normals, torch.ones(1, 120))
+    (found,), (slope,) = soft_distance(grid[None], edgels, tensor([1.0]))
     near = np.abs(exact) < 12
     assert np.abs(found.numpy() - exact)[near].max() < 0.7
     assert_close(found[near], ((grid - 45).norm(dim=0) - 30)[near], atol=0.05, rtol=0)
+    assert_close(slope[:, near], ((grid - 45) / (grid - 45).norm(dim=0))[:, near], atol=0.01, rtol=0)
 
 
 def test_edges_are_found_on_the_outline_of_a_shifted_head(double, surfaces):

@@ -159,6 +159,16 @@ def test_every_encoding_shows_the_reference(data):
         assert np.abs(np.asarray(read_image(path), dtype=float) - np.asarray(expected)).mean() < 3, path.name
 
 
+def test_every_encoding_gives_the_fit_of_the_reference(data, fitter):
+    paths = sorted((data / "formats" / "one_face").iterdir())
+    fits = {path.name: faces[0].landmarks for path, faces in zip(paths, fitter.fit_many(paths), strict=True)}
+    for name, landmarks in fits.items():
+        distances = np.linalg.norm(landmarks - fits["reference.png"], axis=1)
+        limit = 2 if name.startswith(("grey", "palette")) else 1
+        assert distances.mean() < limit, name
+        assert distances.max() < 3 * limit, name
+
+
 def test_every_sample_format_is_read(data):
     for path in sorted((data / "formats").glob("*/*")):
         if path.stem != "LICENSE":

@@ -14,21 +14,24 @@ from morphlight.costs.surface import Local, Surface
 
 
 def soft_distance(
-    pixels: Float[Tensor, "B 2 N"], edgels: Edgels, softness: Float[Tensor, " B"]
-) -> Float[Tensor, "B N"]:
-    """Evaluate the signed distance transform of edgels at these points alone, exactly and to a fraction of a pixel.
+    places: Float[Tensor, "B 2 N"], edgels: Edgels, softness: Float[Tensor, " B"]
+) -> tuple[Float[Tensor, "B N"], Float[Tensor, "B 2 N"]]:
+    """Evaluate the signed distance transform of edgels, and its slope, at these places alone.
 
-    It blends the distances across the edgels that are nearest, to within about `softness` pixels. So it is smooth
-    where the nearest changes, and a point may slide along an edge for free.
+    It blends the distances across the edgels that are nearest, to within about `softness` pixels.
     """
-    offsets = pixels[..., None] - edgels.pixels[:, :, None]
+    offsets = places[..., None] - edgels.pixels[:, :, None]
     nearness = -0.5 * offsets.square().sum(1) / softness[:, None, None] ** 2
     shares = torch.softmax(nearness + edgels.confidence.clamp(min=1e-20).log()[:, None], 2)
-    return (shares * (offsets * edgels.normals[:, :, None]).sum(1)).sum(2)
+    return (shares * (offsets * edgels.normals[:, :, None]).sum(1)).sum(2), edgels.normals @ shares.mT
 
 
 class EdgeCost(PointCost):
-    """The distance from points of the occluding contour to the photo's edges, over `sigma` pixels, made robust."""
+    """The distance from points of the occluding contour to the photo's edges, over `sigma` pixels, made robust.
+
+    The transform is linearised at each point's own edgel. Read where the point is, it would reward sliding along a
+    ragged edge, which lets JPEG noise move a jaw by millimetres.
+    """
 
     name = "edge"
     robust_scale = 2.0
@@ -37,7 +40,9 @@ class EdgeCost(PointCost):
         self, surface: Surface, edgels: Edgels, weights: Float[Tensor, "B N"], sigma: Float[Tensor, " B"]
     ) -> None:
         self.surface, self.edgels, self.weights, self.sigma = surface, edgels, weights, sigma
+        self._distance, self._slope = soft_distance(edgels.pixels, edgels, 2 * sigma)
 
     def residuals(self, local: Local) -> Float[Tensor, "B 1 N"]:
         """Return each point's signed distance."""
-        return (soft_distance(local.pixels, self.edgels, 2 * self.sigma) / self.sigma[:, None])[:, None]
+        distance = self._distance + ((local.pixels - self.edgels.pixels) * self._slope).sum(1)
+        return (distance / self.sigma[:, None])[:, None]
