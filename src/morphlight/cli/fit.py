@@ -18,6 +18,8 @@ common settings (--cfg job prints them all):
   max_faces=N              only the largest N faces of each photo
   min_face_size=PX         search for faces down to this size
   output.mesh=false        output.preview=false     tensorboard=true
+  output.only=jsonl        no mesh, picture, video or report
+  workers=N                processes beside the main one (default: one a core)
   video.overlay=false      video.mesh=true          video.preview=true
 
 A second run into DIR resumes it if the settings are the same.
@@ -108,7 +110,8 @@ def fit_paths(
             warn(f"To resume, run the same command with -o {root} and without --overwrite.")
             raise
         try:
-            write_report(folder, fitter.model)
+            if not settings.output.only:
+                write_report(folder, fitter.model)
         except (RunError, OSError) as error:  # the results are whole without it
             warn(str(error))
         say(closing_summary(outcome, settings))

@@ -21,6 +21,7 @@ from morphlight.fit.stages import Batch, CostMaker, StageRunner, StepCallback
 from morphlight.fit.start import Sighting, sighting_from_detection, three_points_of
 from morphlight.fit.starter import Start, Starter
 from morphlight.fit.target import Targets
+from morphlight.fit.terms import Terms
 from morphlight.fit.uncertainty import Uncertainty
 from morphlight.io.images import ImageLike, as_picture
 from morphlight.locate import FaceLocator
@@ -69,6 +70,11 @@ class Fitter:
         self._inspector = Inspector(self.runner.terms)
         on_cpu = self.device.type == "cpu" and settings.renderer != "pytorch3d"
         self._search = PoseSearch(self.runner if on_cpu else StageRunner(self.renderer, settings))
+
+    @property
+    def terms(self) -> Terms:
+        """The costs and renderer, on the CPU, that each fitted face refers to."""
+        return self._search.runner.terms
 
     def fit(
         self,

@@ -35,7 +35,7 @@ class Start:
 
     target: Targets
     prepared: Targets
-    closeup: Closeup
+    closeup: Closeup | None
     parameters: Float[Tensor, "1 P"]
     frozen: Bool[Tensor, "1 P"]
     image_size: tuple[int, int]

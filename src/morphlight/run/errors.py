@@ -7,3 +7,7 @@ class RunError(ValueError):
 
 class PhotoError(RunError):
     """A fitted photo that has since moved or changed."""
+
+
+class WorkerError(Exception):
+    """A job that crashed its process or ran out of time; the message says which, and what to do."""

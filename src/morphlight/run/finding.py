@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -40,6 +40,8 @@ class Hints:
 
 
 HintSource = Callable[[Path], Hints | None]
+# A photo's hints, or the fields that say why they can't be had.
+Given = Hints | Record
 
 
 @dataclass(frozen=True)
@@ -56,20 +58,34 @@ def hints_for(path: Path, source: HintSource | None) -> Hints:
     return (source(path) if source else None) or Hints()
 
 
-def find_faces(fitter: Fitter, hint_source: HintSource | None, path: Path) -> Found:
+def given_for(path: Path, source: HintSource | None) -> Given:
+    """Ask for a photo's hints, and put them in a form that can pass to another process."""
+    try:
+        hints = hints_for(path, source)
+        return hints if hints.landmarks is None else replace(hints, landmarks=landmark_rows(hints.landmarks).numpy())
+    except Exception as error:  # one photo must not stop the others
+        return _failure(error)
+
+
+def find_faces(fitter: Fitter, path: Path, hints: Given) -> Found:
     """Read a photo and cut out its faces. A failure becomes the photo's status."""
     fields: Record = {"source": str(path)}
     try:
         content, fields["source_hash"] = read_hashed(path)
         picture = decode(content)
         fields["image_size"] = list(picture.size)
-        hints = hints_for(path, hint_source)
+        if not isinstance(hints, Hints):
+            return Found(path, fields | hints)
         fields["hints_hash"] = hints.digest
         starts = fitter.find(picture, **vars(hints))
-    except UnreadableImage as error:
-        return Found(path, fields | {"status": "unreadable", "message": str(error)})
-    except PointsError as error:
-        return Found(path, fields | {"status": "error", "message": str(error)})
     except Exception as error:  # one photo must not stop the others
-        return Found(path, fields | error_fields(error))
+        return Found(path, fields | _failure(error))
+    if fitter.settings.identity != "folder":  # only a person's likeness and texture need the photo's detail
+        starts = [replace(start, closeup=None) for start in starts]
     return Found(path, fields if starts else fields | {"status": "no_face", "message": NO_FACE}, starts)
+
+
+def _failure(error: Exception) -> Record:
+    if isinstance(error, UnreadableImage | PointsError):
+        return {"status": "error" if isinstance(error, PointsError) else "unreadable", "message": str(error)}
+    return error_fields(error)

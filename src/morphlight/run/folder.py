@@ -15,13 +15,15 @@ from filelock import FileLock, Timeout
 from morphlight.fit.fitter import Fitter
 from morphlight.model.file import model_path, save_model
 from morphlight.run.errors import RunError
-from morphlight.run.marker import MARKER, REPORT, Marker, is_face_file, is_report, read_marker, write_whole
+from morphlight.run.marker import MARKER, REPORT, Marker, is_face_file, is_partial, is_report, read_marker, write_whole
 from morphlight.settings.compose import to_dict, to_yaml
 
 RESULTS, CONFIG, SUMMARY, FACES, TENSORBOARD = "results.jsonl", "config.yaml", "summary.json", "faces", "tensorboard"
 OVERLAYS = "overlays"
 # These leave the results as they are. The model is compared by its hash, wherever its file is.
-_FREE_TO_CHANGE = {"device", "batch_size", "tensorboard", "output.tensorboard_faces", "model.source"}
+_FREE_TO_CHANGE = {
+    "device", "batch_size", "workers", "timeout_seconds", "tensorboard", "output.tensorboard_faces", "model.source",
+}  # fmt: skip
 
 
 def model_copy(folder: Path, model_hash: str) -> Path:
@@ -96,7 +98,7 @@ class OutputFolder:
         """Remove the meshes, pictures and overlays but those in `keep`, which are relative to the folder."""
         for shard in [*(self.path / FACES).glob("[0-9][0-9][0-9]*"), self.path / OVERLAYS]:
             for file in shard.glob("*"):
-                if is_face_file(file) and file.relative_to(self.path).as_posix() not in keep:
+                if is_partial(file) or (is_face_file(file) and file.relative_to(self.path).as_posix() not in keep):
                     self._remove(file)
             _remove_if_empty(shard)
         _remove_if_empty(self.path / FACES)

@@ -2,6 +2,8 @@
 
 import json
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from datetime import datetime
 from itertools import count
@@ -48,14 +50,30 @@ def is_report(path: Path) -> bool:
 
 def write_whole(path: Path, content: bytes) -> None:
     """Write a file so that an interruption leaves the old one or the new one."""
+    with replacing(path) as partial:
+        partial.write_bytes(content)
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Give a file to write, which takes the place of `path` once it is whole, and is removed if that fails."""
     partial = partial_path(path)
-    partial.write_bytes(content)
-    partial.replace(path)
+    try:
+        yield partial
+        partial.replace(path)
+    except BaseException:
+        partial.unlink(missing_ok=True)
+        raise
 
 
 def partial_path(path: Path) -> Path:
     """Return the name that a file has while it is written."""
     return path.with_name(f"{MARKER}-{path.name}.partial")
+
+
+def is_partial(path: Path) -> bool:
+    """Tell whether a file is one that a killed run was writing."""
+    return path.name.startswith(f"{MARKER}-") and path.suffix == ".partial"
 
 
 def fresh_folder(parent: Path) -> Path:

@@ -7,8 +7,10 @@ from dataclasses import asdict
 from typing import Any
 
 import numpy as np
+from pydantic_core import to_json
 
 from morphlight.fit.face import Face
+from morphlight.run.errors import WorkerError
 
 FORMAT_VERSION = 1
 STATUSES = ("ok", "poor_fit", "no_face", "unreadable", "error")
@@ -29,6 +31,7 @@ _DECIMALS = {
     "identity": 6, "albedo": 5, "landmarks": 3, "landmarks_3d": 4, "pixel_error": 5, "quality": 5,
     "gaze": 4, "uncertainty": 3, "likeness": 3, "convergence": 2,
 }  # fmt: skip
+_ARRAYS = ("rotation", "translation", "intrinsics", "identity", "albedo", "landmarks", "landmarks_3d")
 
 
 def new_record(**fields: Any) -> Record:
@@ -53,13 +56,23 @@ def face_fields(face: Face) -> Record:
 
 def error_fields(error: Exception) -> Record:
     """Return what a line says about an exception."""
+    if isinstance(error, WorkerError):
+        return {"status": "error", "message": str(error)}
     cause = f"{type(error).__name__}: {error}".rstrip(". :")
     return {"status": "error", "message": f"{cause}. Mend the cause, then run the same command to try this one again."}
 
 
 def to_line(record: Record) -> bytes:
     """Return strict JSON in ASCII, whose escapes also carry file names that are not UTF-8."""
-    return json.dumps(record, allow_nan=False, separators=(",", ":")).encode() + b"\n"
+    # Most of a line is arrays of numbers, which pydantic writes ten times as fast as `json`. It refuses such names.
+    arrays = {name: record[name] for name in _ARRAYS if record.get(name) is not None}
+    line = compact({name: value for name, value in record.items() if name not in arrays})
+    return (line[:-1] + b"," + to_json(arrays, inf_nan_mode="null")[1:] if arrays else line) + b"\n"
+
+
+def compact(record: Record) -> bytes:
+    """Return JSON with no spaces, spelt the same in every release."""
+    return json.dumps(record, allow_nan=False, separators=(",", ":")).encode()
 
 
 def from_line(line: bytes) -> Record | None:

@@ -26,7 +26,7 @@ from morphlight.render.renderer import Renderer
 from morphlight.run import journal
 from morphlight.run.errors import RunError
 from morphlight.run.folder import RESULTS, model_copy, saved_config
-from morphlight.run.records import FITTED, Record, to_line
+from morphlight.run.records import FITTED, Record, compact
 from morphlight.settings.compose import compose
 from morphlight.settings.schema import Settings
 
@@ -124,7 +124,7 @@ class Results:
 def fit_digest(record: Record) -> str:
     """Return a hash that changes with the photo and with its fit, to name what is made from them."""
     names = "source", "source_hash", "frame", "face", "model", "rotation", "identity", "albedo", "expression", "light"
-    return hashlib.sha256(to_line({name: record[name] for name in names})).hexdigest()
+    return hashlib.sha256(compact({name: record[name] for name in names}) + b"\n").hexdigest()
 
 
 def load_results(path: str | Path) -> Results:

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import groupby
+from typing import TYPE_CHECKING
 
 from morphlight.fit.face import Face
 from morphlight.fit.fitter import Fitter
@@ -10,18 +11,23 @@ from morphlight.fit.person import as_one_person
 from morphlight.fit.stages import StepCallback
 from morphlight.fit.starter import Start
 from morphlight.run.finding import Found
-from morphlight.settings.schema import Settings
+from morphlight.run.records import Record, error_fields
+from morphlight.run.writing import short_stem
 
-Solved = Face | Exception
+if TYPE_CHECKING:
+    from morphlight.report.tensorboard import FitLog
+
+# A face, or the fields that say why there is none: not every exception can pass between processes.
+Solved = Face | Record
 
 
-def batches(photos: Iterable[Found], settings: Settings) -> Iterator[list[Found]]:
-    """Group photos into batches of about `batch_size` faces, never parting those that share an identity."""
+def batches(photos: Iterable[Found], size: int, by_folder: bool) -> Iterator[list[Found]]:
+    """Group photos into batches of about `size` faces, never parting those that share an identity."""
     batch: list[Found] = []
     faces = 0
     for photo in photos:
-        same_person = settings.identity == "folder" and batch and batch[-1].path.parent == photo.path.parent
-        if faces >= settings.batch_size and not same_person:
+        same_person = by_folder and batch and batch[-1].path.parent == photo.path.parent
+        if faces >= size and not same_person:
             yield batch
             batch, faces = [], 0
         batch.append(photo)
@@ -30,7 +36,21 @@ def batches(photos: Iterable[Found], settings: Settings) -> Iterator[list[Found]
         yield batch
 
 
-def solve_together(fitter: Fitter, batch: Sequence[Found], callback: StepCallback | None) -> list[list[Solved]] | None:
+def solve(fitter: Fitter, batch: Sequence[Found], log: "FitLog | None" = None) -> list[list[Solved]]:
+    """Return each photo's faces."""
+    steps = log.new_steps() if log else None
+    solved = _together(fitter, batch, steps)
+    if solved is None:
+        solved, steps = _apart(fitter, batch), None
+    if log:
+        faces = [(photo, face) for photo, faces in zip(batch, solved, strict=True) for face in faces]
+        for row, (photo, face) in enumerate(faces):
+            if isinstance(face, Face):
+                log.add_face(short_stem(photo.path), face, steps.of(row) if steps else [])
+    return solved
+
+
+def _together(fitter: Fitter, batch: Sequence[Found], callback: StepCallback | None) -> list[list[Solved]] | None:
     """Return each photo's faces, or None if any of them raises."""
     with suppress(Exception):
         found = ((photo.path.parent, photo.starts) for photo in batch)
@@ -38,7 +58,7 @@ def solve_together(fitter: Fitter, batch: Sequence[Found], callback: StepCallbac
     return None
 
 
-def solve_apart(fitter: Fitter, batch: Sequence[Found]) -> list[list[Solved]]:
+def _apart(fitter: Fitter, batch: Sequence[Found]) -> list[list[Solved]]:
     """Solve each face alone to learn which ones raise; then, without those, each shared identity."""
     solved = [[_attempt(fitter, start) for start in photo.starts] for photo in batch]
     if fitter.settings.identity != "folder":
@@ -60,5 +80,4 @@ def _attempt(fitter: Fitter, start: Start) -> Solved:
     try:
         return fitter.solve([start])[0]
     except Exception as error:
-        # The traceback would keep the failed solve's tensors alive.
-        return error.with_traceback(None)
+        return error_fields(error)

@@ -14,6 +14,7 @@ from morphlight.io.video import Frame, UnreadableVideo, VideoWriter, read_video
 from morphlight.report.overlay import Marked, overlaid
 from morphlight.run import journal
 from morphlight.run.finding import Found, HintSource, hints_for
+from morphlight.run.finishing import finish_face, wanted_files
 from morphlight.run.folder import OVERLAYS, OutputFolder
 from morphlight.run.marker import partial_path
 from morphlight.run.overlap import map_ahead, pull_ahead, worker
@@ -36,10 +37,15 @@ class VideoRun:
     """Adds videos to a claimed folder. `on_lines` is given each frame's lines, and any line of a failure."""
 
     def __init__(
-        self, fitter: Fitter, output: OutputFolder, hints: HintSource | None, on_lines: Callable[[list[Record]], None]
+        self,
+        fitter: Fitter,
+        output: OutputFolder,
+        writer: Writer,
+        hints: HintSource | None,
+        on_lines: Callable[[list[Record]], None],
     ) -> None:
         self._fitter, self._output, self._hints, self._on_lines = fitter, output, hints, on_lines
-        self._writer, self._results = Writer(output, fitter, frames=True), Results(output.results)
+        self._writer, self._results = writer, Results(output.results)
 
     def add(self, path: Path, frames_done: int) -> None:
         """Track a video. What stops it becomes a line after those of the frames that were read."""
@@ -60,7 +66,8 @@ class VideoRun:
 
     def _track(self, path: Path, fields: Record, frames_done: int) -> None:
         name = f"{OVERLAYS}/{short_stem(path)}-{hashlib.sha256(os.fsencode(path)).hexdigest()[:8]}.mp4"
-        overlay, tracker = name if self._fitter.settings.video.overlay else None, Tracker(self._fitter)
+        settings = self._fitter.settings
+        overlay, tracker = name if settings.video.overlay and not settings.output.only else None, Tracker(self._fitter)
         damage: list[UnreadableVideo] = []
 
         def readable() -> Iterator[Frame]:
@@ -102,7 +109,9 @@ class VideoRun:
             fields |= {"status": "no_face", "message": NO_FACE}
         named = path.with_stem(f"{path.stem}-{frame.index:06}")
         numbers = [*frame.faces, *[None] * len(frame.errors)]
-        return self._writer.write(Found(named, fields), [*frame.faces.values(), *frame.errors], numbers)
+        kinds = wanted_files(self._fitter.settings, frames=True)
+        faces = [finish_face(face, kinds) for face in frame.faces.values()]
+        return self._writer.write(Found(named, fields), [*faces, *frame.errors], numbers)
 
     @contextmanager
     def _overlay(self, name: str | None) -> Iterator[Draw]:

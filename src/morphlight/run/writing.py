@@ -1,25 +1,19 @@
-"""Turns a photo's solved faces into meshes, previews and lines."""
+"""Saves finished photos: their faces' files, and then their lines."""
 
 import hashlib
 import os
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
-from PIL import Image
-
-from morphlight.fit.face import Face
-from morphlight.fit.fitter import Fitter
-from morphlight.fit.merging import merged_texture
-from morphlight.io.images import to_picture
-from morphlight.report.preview import preview
 from morphlight.run import journal
 from morphlight.run.finding import Found
 from morphlight.run.folder import FACES, OutputFolder
-from morphlight.run.records import Record, error_fields, face_fields, new_record
+from morphlight.run.marker import write_whole
+from morphlight.run.records import Record, error_fields, new_record
 
 Fit = TypeVar("Fit")
 
@@ -27,6 +21,24 @@ SHARD_SIZE = 1000
 _STEM_BYTES = 60
 JPEG_QUALITY = 90
 _FILE_FIELDS = ("mesh", "preview", "mask", "texture", "overlay")
+SUFFIXES = {"mesh": ".obj", "preview": ".jpg", "mask": ".png"}
+
+
+@dataclass(frozen=True)
+class FinishedFace:
+    """A face's own fields, and the content of each of its files, by the field that is to name it."""
+
+    fields: Record
+    files: dict[str, bytes] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Finished:
+    """A photo that is ready to be saved. The first of a folder brings the PNG `texture` of the folder's person."""
+
+    photo: Found
+    faces: Sequence[FinishedFace] = ()
+    texture: bytes | None = None
 
 
 def short_stem(path: Path) -> str:
@@ -61,6 +73,8 @@ class FaceWriter(ABC, Generic[Fit]):
             return error_fields(face)
         try:
             fields = self._write_face(source, number, face)
+        except OSError:  # a full disk must stop the run, and not fail each face in turn
+            raise
         except Exception as error:  # one face must not stop the others
             return error_fields(error)
         self._faces += 1
@@ -77,7 +91,7 @@ class FaceWriter(ABC, Generic[Fit]):
         digest = hashlib.sha256(os.fsencode(source))
         while True:
             name = f"{FACES}/{self._faces // SHARD_SIZE:03}/{short_stem(source)}-{digest.hexdigest()[:8]}-{number}"
-            if not any((self._folder.path / f"{name}{suffix}").exists() for suffix in (".obj", ".jpg", ".png")):
+            if not any((self._folder.path / f"{name}{suffix}").exists() for suffix in SUFFIXES.values()):
                 return name
             digest.update(b"again")
 
@@ -87,33 +101,25 @@ class FaceWriter(ABC, Generic[Fit]):
         return path
 
 
-class Writer(FaceWriter[Face]):
-    """Writes 3D fits. The `frames` of a video get files of their own only if its settings ask."""
+class Writer(FaceWriter[FinishedFace]):
+    """Writes 3D fits."""
 
-    def __init__(self, folder: OutputFolder, fitter: Fitter, frames: bool = False) -> None:
-        super().__init__(folder, fitter.model.info.name)
-        output, video = fitter.settings.output, fitter.settings.video
-        self._wanted = replace(output, mesh=video.mesh, preview=video.preview) if frames else output
-        self._texture_size = fitter.settings.person.texture_size
-        self._textures: dict[Path, str] = {}
+    _texture: tuple[str, str] | None = None
 
-    def add_person(self, folder: Path, faces: Sequence[Face]) -> None:
-        """Write the texture of a folder's person, for the lines of these faces to name."""
-        if self._texture_size:
-            self._textures[folder] = name = f"{self._unused_name(folder, 0)}.png"
-            to_picture(merged_texture(faces, self._texture_size)).save(self._made_room_for(name))
+    def save(self, finished: Finished) -> list[Record]:
+        """Write a photo, and any texture that it brings for its folder's lines to name."""
+        if finished.texture:
+            folder = finished.photo.path.parent
+            self._texture = str(folder), self._write_file(f"{self._unused_name(folder, 0)}.png", finished.texture)
+        return self.write(finished.photo, finished.faces)
 
-    def _write_face(self, source: Path, number: int, face: Face) -> Record:
-        fields, name = face_fields(face), self._unused_name(source, number)
-        if face.shared:
-            fields |= {"person": str(source.parent), "texture": self._textures.get(source.parent)}
-        if self._wanted.mesh:
-            fields["mesh"] = f"{name}.obj"
-            face.save(self._made_room_for(fields["mesh"]))
-        if self._wanted.preview:
-            fields["preview"] = f"{name}.jpg"
-            preview(face).save(self._made_room_for(fields["preview"]), quality=JPEG_QUALITY)
-        if self._wanted.mask:
-            fields["mask"] = f"{name}.png"
-            Image.fromarray(face.mask() > 0.5).save(self._made_room_for(fields["mask"]))
-        return fields
+    def _write_face(self, source: Path, number: int, face: FinishedFace) -> Record:
+        name = self._unused_name(source, number) if face.files else ""
+        files = {kind: self._write_file(name + SUFFIXES[kind], content) for kind, content in face.files.items()}
+        if self._texture and self._texture[0] == face.fields.get("person"):
+            files["texture"] = self._texture[1]
+        return face.fields | files
+
+    def _write_file(self, name: str, content: bytes) -> str:
+        write_whole(self._made_room_for(name), content)
+        return name

@@ -187,6 +187,7 @@ class OutputSettings:
     mesh: bool
     preview: bool
     mask: bool
+    only: Literal["jsonl"] | None
     tensorboard_faces: Count
 
 
@@ -212,6 +213,8 @@ class Settings:
     batch_size: PositiveCount
     max_faces: PositiveCount | None
     min_face_size: Positive | None
+    workers: Count | None
+    timeout_seconds: Positive | None
     tensorboard: bool
 
 

@@ -1,0 +1,107 @@
+import os
+import signal
+import time
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+
+import morphlight
+from morphlight.run import finding, fit_photos, load_results, pool, worker
+
+forking = pytest.mark.skipif(not worker.can_fork(), reason="only a forked worker inherits the faulty decoder")
+
+
+def quick(**settings):
+    return morphlight.Fitter(device="cpu", preset="fast", **settings)
+
+
+def records(folder):
+    return list(load_results(folder).records())
+
+
+@pytest.fixture(scope="module")
+def photos(photo, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("photos")
+    for width in range(200, 280, 10):
+        Image.open(photo).resize((width, width * 600 // 512)).save(folder / f"{width}.jpg")
+    return sorted(folder.iterdir())
+
+
+@pytest.fixture(scope="module")
+def alone(photos, tmp_path_factory):
+    return records(fit_photos(quick(workers=0, output={"only": "jsonl"}), photos, tmp_path_factory.mktemp("a")).folder)
+
+
+def assert_same(found, expected):
+    assert [(each["source"], each["status"]) for each in found] == [(e["source"], e["status"]) for e in expected]
+    for ours, theirs in zip(found, expected, strict=True):
+        assert np.abs(np.subtract(ours["landmarks"], theirs["landmarks"])).max() < 0.2
+        assert np.abs(np.subtract(ours["landmarks_3d"], theirs["landmarks_3d"])).max() < 0.1
+
+
+def test_workers_that_solve_give_the_same_fits(photos, alone, tmp_path):
+    fit_photos(quick(workers=2, output={"only": "jsonl"}), photos, tmp_path)
+    assert_same(records(tmp_path), alone)
+    assert not (tmp_path / "faces").exists()
+
+
+def test_new_interpreters_give_the_same_fits(photos, alone, tmp_path, monkeypatch):
+    monkeypatch.setattr(worker, "can_fork", lambda: False)
+    fit_photos(quick(workers=2), photos[:3], tmp_path)
+    assert_same(records(tmp_path), alone[:3])
+    assert all(Image.open(tmp_path / record["preview"]).width for record in records(tmp_path))
+
+
+@forking
+def test_a_file_that_crashes_or_hangs_its_decoder_is_passed_over(photos, tmp_path, monkeypatch):
+    decode = finding.decode
+
+    def faulty(content):
+        if content == b"crash":
+            os.kill(os.getpid(), signal.SIGKILL)
+        while content == b"hang":
+            time.sleep(1)
+        return decode(content)
+
+    monkeypatch.setattr(finding, "decode", faulty)
+    for name in ("crash", "hang"):
+        (tmp_path / f"{name}.jpg").write_text(name)
+    fitter, out = quick(workers=1, output={"only": "jsonl"}), tmp_path / "out"
+    assert fit_photos(fitter, [photos[0], tmp_path / "crash.jpg", photos[1]], out).failures == 1
+    fitter.settings = replace(fitter.settings, timeout_seconds=0.3)
+    assert fit_photos(fitter, [tmp_path / "hang.jpg"], out).failures == 1
+    assert [record["status"] for record in records(out)] == ["ok", "error", "ok", "error"]
+    assert "crashed" in records(out)[1]["message"]
+    assert "timeout_seconds" in records(out)[3]["message"]
+
+
+def process_id(_):
+    return os.getpid()
+
+
+def test_a_worker_that_is_killed_costs_no_job_and_none_outlives_the_pool():
+    with pool.Pool(None, dict, 1) as workers:
+        first = workers.result(workers.submit(process_id))
+        os.kill(first, signal.SIGKILL)
+        second = workers.result(workers.submit(process_id))
+    assert first != second
+    with pytest.raises(ProcessLookupError):
+        os.kill(second, 0)
+
+
+def test_tensors_pass_unchanged():
+    tensors = [torch.rand(3, 4).T, torch.tensor(True), torch.zeros(0, 2), torch.arange(4, dtype=torch.uint8)]
+    for sent, received in zip(tensors, worker.pickle.loads(worker.packed(tensors)), strict=True):
+        assert received.dtype == sent.dtype
+        assert received.equal(sent)
+
+
+def test_a_containers_quota_limits_the_cores(tmp_path, monkeypatch):
+    monkeypatch.setattr(pool, "_CPU_QUOTA", quota := tmp_path / "cpu.max")
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(64), raising=False)
+    for text, cores in [("max 100000", 64), ("150000 100000", 2)]:
+        quota.write_text(text)
+        assert pool.usable_cores() == cores
