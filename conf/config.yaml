@@ -14,6 +14,7 @@ renderer: auto        # auto, pytorch3d or builtin; auto takes PyTorch3D on CUDA
 batch_size: 32        # faces fitted together; a face's result doesn't depend on it
 max_faces: null       # the largest so many faces of each picture; null for all
 min_face_size: null   # pixels: search down to this size and drop smaller faces; null adapts to the picture
+engine: local         # local, or ray for many GPUs and machines
 workers: null         # processes that read, search and draw photos; null for one a core, 0 for none
 timeout_seconds: 120  # a photo that takes longer to read and search is given up as an error; null for no limit
 tensorboard: false
@@ -22,8 +23,13 @@ output:
   mesh: true
   preview: true
   mask: false            # a PNG of the photo's size, black where something hides the face
-  only: null             # jsonl: results.jsonl alone, with no mesh, picture, video or report
+  only: null             # jsonl or parquet: that results file alone, with no mesh, picture, video or report
   tensorboard_faces: 4   # faces whose steps, pictures and meshes are logged
+
+ray:   # with engine=ray
+  address: null   # a cluster to join, such as auto or HOST:6379; null starts one on this machine
+  actors: null    # fitters; null for one a GPU, or without GPUs one a core
+  cores: null     # of each actor; null shares them out among the GPUs
 
 camera:   # without a focal length, it is estimated
   focal_px: null     # in pixels of the photo

@@ -18,7 +18,8 @@ common settings (--cfg job prints them all):
   max_faces=N              only the largest N faces of each photo
   min_face_size=PX         search for faces down to this size
   output.mesh=false        output.preview=false     tensorboard=true
-  output.only=jsonl        no mesh, picture, video or report
+  output.only=jsonl|parquet   no mesh, picture, video or report
+  engine=local|ray         ray: many GPUs and machines
   workers=N                processes beside the main one (default: one a core)
   video.overlay=false      video.mesh=true          video.preview=true
 

@@ -7,7 +7,7 @@ from tqdm import tqdm
 
 from morphlight.cli.console import warn
 from morphlight.run import Outcome, Record, load_results
-from morphlight.run.folder import FACES, OVERLAYS, RESULTS, SUMMARY, TENSORBOARD
+from morphlight.run.folder import FACES, OVERLAYS, SUMMARY, TENSORBOARD, results_file
 from morphlight.run.marker import REPORT, is_report
 from morphlight.run.resume import Plan
 from morphlight.settings.aia import AIAFitSettings
@@ -79,7 +79,7 @@ def closing_summary(outcome: Outcome, settings: Settings | AIAFitSettings) -> st
     summary, folder = outcome.summary, outcome.folder
     statuses = ", ".join(f"{count} {status}" for status, count in summary["status"].items() if count)
     resumed = f" ({_counted(outcome.skipped, 'input')} already done)" if outcome.skipped else ""
-    places = {"Results": folder / RESULTS, "Summary": folder / SUMMARY}
+    places = {"Results": results_file(folder), "Summary": folder / SUMMARY}
     if summary["faces"] == 1:
         face = next(load_results(folder).faces())
         places |= {name.title(): folder / face[name] for name in ("mesh", "preview") if face.get(name)}

@@ -15,20 +15,39 @@ from filelock import FileLock, Timeout
 from morphlight.fit.fitter import Fitter
 from morphlight.model.file import model_path, save_model
 from morphlight.run.errors import RunError
-from morphlight.run.marker import MARKER, REPORT, Marker, is_face_file, is_partial, is_report, read_marker, write_whole
+from morphlight.run.journal import read_records
+from morphlight.run.marker import (
+    MARKER,
+    REPORT,
+    Marker,
+    is_face_file,
+    is_partial,
+    is_report,
+    read_marker,
+    replacing,
+    write_whole,
+)
+from morphlight.run.parquet import write_parquet
+from morphlight.run.records import to_line
 from morphlight.settings.compose import to_dict, to_yaml
 
 RESULTS, CONFIG, SUMMARY, FACES, TENSORBOARD = "results.jsonl", "config.yaml", "summary.json", "faces", "tensorboard"
-OVERLAYS = "overlays"
+OVERLAYS, PARQUET = "overlays", "results.parquet"
 # These leave the results as they are. The model is compared by its hash, wherever its file is.
 _FREE_TO_CHANGE = {
     "device", "batch_size", "workers", "timeout_seconds", "tensorboard", "output.tensorboard_faces", "model.source",
+    "engine", "ray.address", "ray.actors", "ray.cores",
 }  # fmt: skip
 
 
 def model_copy(folder: Path, model_hash: str) -> Path:
     """Return where a folder keeps its model."""
     return folder / f"model-{model_hash[:8]}.safetensors"
+
+
+def results_file(folder: Path) -> Path:
+    """Return a folder's lines, or the Parquet file that has taken their place."""
+    return folder / PARQUET if (folder / PARQUET).is_file() and not (folder / RESULTS).exists() else folder / RESULTS
 
 
 def saved_config(folder: Path) -> dict[str, Any]:
@@ -77,10 +96,11 @@ class OutputFolder:
             raise RunError(f"Another run is writing to {self.path}. Wait for it, or choose another folder.") from None
         with lock:
             earlier = read_marker(self.path)
-            if earlier and (overwrite or not self.results.exists()):
+            if earlier and (overwrite or not results_file(self.path).exists()):
                 self._clear(earlier)
             elif earlier:
                 self._refuse_other_settings(earlier)
+                self._unpack()
             empty = all(entry.name.startswith(".") for entry in self.path.iterdir())
             Marker(earlier.dedicated if earlier else empty, self.model_hash).write(self.path)
             write_whole(self.path / CONFIG, to_yaml(self._settings).encode())
@@ -88,6 +108,17 @@ class OutputFolder:
                 write_whole(copy, self._model_bytes)
             self.results.touch()
             yield
+
+    def pack(self) -> None:
+        """Replace the lines by a Parquet file. The next run turns it back while it works."""
+        write_parquet(self.path / PARQUET, read_records(self.results))
+        self.results.unlink()
+
+    def _unpack(self) -> None:
+        if (file := results_file(self.path)) != self.results:
+            with replacing(self.results) as partial, partial.open("wb") as lines:
+                lines.writelines(map(to_line, read_records(file)))
+            file.unlink()
 
     def refusal(self, error: OSError) -> RunError:
         """Return what to say about a failure to write."""
@@ -104,7 +135,8 @@ class OutputFolder:
         _remove_if_empty(self.path / FACES)
 
     def _refuse_foreign_files(self) -> None:
-        taken = [name for name in (RESULTS, CONFIG, SUMMARY, FACES, TENSORBOARD) if os.path.lexists(self.path / name)]
+        ours = RESULTS, PARQUET, CONFIG, SUMMARY, FACES, TENSORBOARD
+        taken = [name for name in ours if os.path.lexists(self.path / name)]
         if taken and not read_marker(self.path):
             raise RunError(
                 f"{self.path} is not a morphlight results folder, and already holds {', '.join(taken)}. "
@@ -129,6 +161,8 @@ class OutputFolder:
 
     def _clear(self, earlier: Marker) -> None:
         # The results go first: without them, the next run finishes clearing what an interruption leaves.
+        if (config := self.path / CONFIG).is_file() and b"only: parquet" in config.read_bytes():
+            (self.path / PARQUET).unlink(missing_ok=True)
         self.results.unlink(missing_ok=True)
         (self.path / SUMMARY).unlink(missing_ok=True)
         if is_report(self.path / REPORT):

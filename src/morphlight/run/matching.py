@@ -14,7 +14,7 @@ from morphlight.recognition.scores import match
 from morphlight.recognition.tables import MEASURE_TABLES, SCORES, write_measures, write_scores
 from morphlight.run.entries import Entry
 from morphlight.run.errors import RunError
-from morphlight.run.folder import RESULTS, SUMMARY
+from morphlight.run.folder import SUMMARY, results_file
 from morphlight.run.marker import write_whole
 from morphlight.settings.match import MatchSettings
 
@@ -23,7 +23,7 @@ OUTPUTS = (SCORES, SUMMARY, PLOTS, *MEASURE_TABLES)
 
 def refuse_results_folder(folder: Path) -> None:
     """Keep a fit's own summary from being replaced."""
-    if (folder / RESULTS).exists():
+    if results_file(folder).exists():
         raise RunError(f"{folder} holds a fit's results. Choose another folder, such as {folder / 'match'}.")
 
 

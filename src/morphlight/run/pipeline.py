@@ -2,23 +2,24 @@
 
 import time
 from collections import Counter
-from collections.abc import Callable, Sequence
-from contextlib import ExitStack
+from collections.abc import Callable, Generator, Sequence
+from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from morphlight.fit.fitter import Fitter
 from morphlight.io.video import is_video
-from morphlight.run import journal
+from morphlight.run import cluster, journal
 from morphlight.run.engine import finished_photos, open_pool
 from morphlight.run.finding import HintSource, given_for
 from morphlight.run.folder import TENSORBOARD, OutputFolder, flattened
+from morphlight.run.parquet import check_pyarrow
 from morphlight.run.records import FAILED, FITTED, Record
 from morphlight.run.resume import Plan, plan_run
 from morphlight.run.summary import summary_metrics, write_summary
 from morphlight.run.videos import VideoRun
-from morphlight.run.writing import Writer
+from morphlight.run.writing import Finished, Writer
 from morphlight.settings.compose import to_dict
 
 if TYPE_CHECKING:
@@ -53,6 +54,10 @@ def fit_photos(
     """
     inputs = list(dict.fromkeys(Path(path).absolute() for path in inputs))
     output, settings = OutputFolder.of(Path(folder), fitter, inputs), fitter.settings
+    if settings.engine == "ray":
+        cluster.check_ray()
+    if settings.output.only == "parquet":
+        check_pyarrow()
     statuses = Counter[str]()
     try:
         with output.claimed(overwrite), ExitStack() as stack:
@@ -72,10 +77,9 @@ def fit_photos(
 
             began = time.perf_counter()
             try:
-                with open_pool(fitter, len(photos)) as pool:
-                    hinted = ((path, given_for(path, hints)) for path in photos)
-                    for finished in finished_photos(pool, hinted, len(photos), log):
-                        tell(writer.save(finished))
+                with closing(_finished(fitter, photos, hints, log)) as finished:
+                    for photo in finished:
+                        tell(writer.save(photo))
                 if videos:
                     tracking = VideoRun(fitter, output, writer, hints, tell)
                     for path in videos:
@@ -85,10 +89,23 @@ def fit_photos(
                 summary = write_summary(output.path, seconds, sum(statuses[status] for status in FITTED))
             if log:
                 log.add_summary(flattened(to_dict(settings)), summary_metrics(summary))
+            if settings.output.only == "parquet":
+                output.pack()
     except OSError as error:
         raise output.refusal(error) from error
     failures = len(plan.lost) + sum(statuses[status] for status in FAILED)
     return Outcome(output.path, summary, plan.skipped, failures, seconds)
+
+
+def _finished(
+    fitter: Fitter, photos: Sequence[Path], hints: HintSource | None, log: "FitLog | None"
+) -> Generator[Finished]:
+    hinted = ((path, given_for(path, hints)) for path in photos)
+    if photos and fitter.settings.engine == "ray":
+        yield from cluster.finished_on_ray(fitter, hinted, len(photos))
+    else:
+        with open_pool(fitter, len(photos)) as pool:
+            yield from finished_photos(pool, hinted, len(photos), log)
 
 
 def _open_log(folder: Path, fitter: Fitter) -> "FitLog":

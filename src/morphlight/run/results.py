@@ -25,7 +25,7 @@ from morphlight.render.lights import LIGHTS, make_light
 from morphlight.render.renderer import Renderer
 from morphlight.run import journal
 from morphlight.run.errors import RunError
-from morphlight.run.folder import RESULTS, model_copy, saved_config
+from morphlight.run.folder import model_copy, results_file, saved_config
 from morphlight.run.records import FITTED, Record, compact
 from morphlight.settings.compose import compose
 from morphlight.settings.schema import Settings
@@ -129,7 +129,7 @@ def fit_digest(record: Record) -> str:
 
 def load_results(path: str | Path) -> Results:
     """Open an output folder, or a results file in one."""
-    file = Path(path) / RESULTS if Path(path).is_dir() else Path(path)
+    file = results_file(Path(path)) if Path(path).is_dir() else Path(path)
     if not file.is_file():
         raise RunError(f"There are no results at {file}. Give the output folder of `morphlight fit`.")
     results = Results(file)

@@ -183,11 +183,18 @@ class CameraSettings:
 
 
 @dataclass(frozen=True)
+class RaySettings:
+    address: str | None
+    actors: PositiveCount | None
+    cores: PositiveCount | None
+
+
+@dataclass(frozen=True)
 class OutputSettings:
     mesh: bool
     preview: bool
     mask: bool
-    only: Literal["jsonl"] | None
+    only: Literal["jsonl", "parquet"] | None
     tensorboard_faces: Count
 
 
@@ -213,6 +220,8 @@ class Settings:
     batch_size: PositiveCount
     max_faces: PositiveCount | None
     min_face_size: Positive | None
+    engine: Literal["local", "ray"]
+    ray: RaySettings
     workers: Count | None
     timeout_seconds: Positive | None
     tensorboard: bool
