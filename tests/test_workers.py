@@ -9,7 +9,8 @@ import torch
 from PIL import Image
 
 import morphlight
-from morphlight.run import finding, fit_photos, load_results, pool, worker
+from morphlight.io.video import Frame
+from morphlight.run import finding, fit_photos, frames, load_results, pool, worker
 
 forking = pytest.mark.skipif(not worker.can_fork(), reason="only a forked worker inherits the faulty decoder")
 
@@ -105,3 +106,57 @@ def test_a_containers_quota_limits_the_cores(tmp_path, monkeypatch):
     for text, cores in [("max 100000", 64), ("150000 100000", 2)]:
         quota.write_text(text)
         assert pool.usable_cores() == cores
+
+
+@forking
+def test_a_video_that_crashes_its_decoder_stops_no_other(tmp_path, monkeypatch):
+    def faulty(path):
+        yield Frame(0, 0.0, Image.new("RGB", (32, 32)))
+        if path.stem == "crash":
+            os.kill(os.getpid(), signal.SIGKILL)
+
+    monkeypatch.setattr(frames, "read_video", faulty)
+    videos = [tmp_path / "crash.mp4", tmp_path / "sound.mp4"]
+    for video in videos:
+        video.touch()
+    fit_photos(quick(output={"only": "jsonl"}), videos, tmp_path / "out")
+    assert [record["status"] for record in records(tmp_path / "out")] == ["no_face", "error", "no_face"]
+
+
+def test_ray_keeps_to_this_machine_and_outlives_its_actors(photos, alone, tmp_path, monkeypatch):
+    monkeypatch.setenv("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")
+    ray = pytest.importorskip("ray")
+    seen = []
+
+    def fitters():
+        actors = ray._private.state.actors().values()
+        return {each["Pid"] for each in actors if "_Actor" in each["ActorClassName"] and each["State"] == "ALIVE"}
+
+    def kill_them_once(_):
+        seen.append(fitters())
+        if len(seen) == 1:
+            for pid in seen[0]:
+                os.kill(pid, signal.SIGKILL)
+            assert ray.nodes()[0]["NodeManagerAddress"] == "127.0.0.1"
+            assert "dashboard" not in ray._private.worker._global_node.all_processes
+
+    fit_photos(quick(engine="ray", ray={"actors": 2}), photos, tmp_path, on_photo=kill_them_once)
+    assert seen[0]
+    assert set().union(*seen) > seen[0]
+    assert_same(records(tmp_path), alone)
+    assert len(list(tmp_path.glob("faces/*/*"))) == 2 * len(photos)
+    assert not ray.is_initialized()
+
+
+def test_parquet_alone_holds_every_field_and_resumes(photos, tmp_path):
+    parquet = pytest.importorskip("pyarrow.parquet")
+    fitter, out, written = quick(output={"only": "parquet"}), tmp_path / "out", []
+    odd = tmp_path / os.fsdecode(b"Jos\xe9.jpg")
+    fit_photos(fitter, [photos[0], odd], out, on_photo=written.extend)
+    assert records(out) == written
+    assert [file.name for file in out.glob("results*")] == ["results.parquet"]
+    assert parquet.read_table(out / "results.parquet")["pose"][0]["yaw"].as_py() == written[0]["pose"]["yaw"]
+    assert fit_photos(fitter, photos[:2], out, on_photo=written.extend).skipped == 1
+    assert records(out) == written
+    fit_photos(quick(), [odd], out, overwrite=True)
+    assert [file.name for file in out.glob("results*")] == ["results.jsonl"]

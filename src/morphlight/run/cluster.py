@@ -4,6 +4,7 @@ import logging
 import math
 import os
 import pickle
+import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -26,6 +27,7 @@ from morphlight.settings.schema import RaySettings, Settings
 
 # No usage reports, and Ray's switch for one machine, without which it takes the address that faces the internet.
 _PRIVATE = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
+_QUIET = {"RAY_BACKEND_LOG_LEVEL": "fatal"}
 # Photos in a task. A GPU waits for each task's first batch, and CPUs wait for the slowest last task.
 _CPU_TASK, _GPU_TASK, _LEAST_TASKS = 32, 1024, 4
 _RETRIES = 3
@@ -60,17 +62,20 @@ def finished_on_ray(fitter: Fitter, photos: Iterable[tuple[Path, Given]], count:
         context = dataset.context
         context.enable_progress_bars = context.print_on_execution_start = False
         context.execution_options.preserve_order = True
-        fitted = dataset.map_batches(
-            _Actor,
-            batch_size=None,
-            fn_constructor_args=[lambda: ray.get(recipe)],
-            compute=ray.data.ActorPoolStrategy(
-                min_size=1, initial_size=min(actors, len(tasks)), max_size=actors, max_tasks_in_flight_per_actor=2
-            ),
-            num_cpus=cores,
-            num_gpus=min(gpus / actors, 1),
-            max_task_retries=_RETRIES,
-        )
+        with warnings.catch_warnings():
+            # The limit on retries has no other spelling yet, and without it a fatal task is tried for ever.
+            warnings.filterwarnings("ignore", ".*ray_remote_args")
+            fitted = dataset.map_batches(
+                _Actor,
+                batch_size=None,
+                fn_constructor_args=[lambda: ray.get(recipe)],
+                compute=ray.data.ActorPoolStrategy(
+                    min_size=1, initial_size=min(actors, len(tasks)), max_size=actors, max_tasks_in_flight_per_actor=2
+                ),
+                num_cpus=cores,
+                num_gpus=min(gpus / actors, 1),
+                max_task_retries=_RETRIES,
+            )
         try:
             for block in fitted.iter_batches(batch_size=None, prefetch_batches=0):
                 for content in block["finished"]:
@@ -119,7 +124,7 @@ def _joined(settings: RaySettings) -> Iterator[None]:
     """Use the Ray that the caller has started, or the one at the address, or start one that keeps to this machine."""
     from unittest.mock import patch  # slow to load
 
-    with patch.dict(os.environ, {} if settings.address else _PRIVATE):
+    with patch.dict(os.environ, _QUIET | os.environ | ({} if settings.address else _PRIVATE)):
         import ray.data
         from ray._private import node, ray_constants
 

@@ -4,7 +4,7 @@ import hashlib
 import os
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -70,8 +70,7 @@ class OutputFolder:
         self.path, self.results = path, path / RESULTS
         self._settings, self._model_bytes = settings, model_bytes
         self.model_hash = hashlib.sha256(self._model_bytes).hexdigest()
-        inside = os.path.join(os.path.realpath(path), "")  # noqa: PTH118 (a Path drops the closing separator)
-        self._inputs = {real for real in map(os.path.realpath, [*inputs, model_file]) if real.startswith(inside)}
+        self._sources = [*inputs, model_file]
 
     @classmethod
     def of(cls, path: Path, fitter: Fitter, inputs: Iterable[Path]) -> "OutputFolder":
@@ -172,9 +171,14 @@ class OutputFolder:
             self._remove(file)
         _remove_if_empty(self.path / TENSORBOARD)
 
+    @cached_property
+    def _inputs(self) -> set[str]:
+        inside = os.path.join(os.path.realpath(self.path), "")  # noqa: PTH118 (a Path drops the closing separator)
+        return {real for real in map(os.path.realpath, self._sources) if real.startswith(inside)}
+
     def _remove(self, file: Path) -> None:
-        if os.path.realpath(file) not in self._inputs:
-            file.unlink(missing_ok=True)
+        if os.path.lexists(file) and os.path.realpath(file) not in self._inputs:
+            file.unlink()
 
 
 def _remove_if_empty(folder: Path) -> None:

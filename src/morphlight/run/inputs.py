@@ -3,7 +3,9 @@
 import codecs
 import os
 from collections.abc import Iterable, Iterator
+from operator import attrgetter
 from pathlib import Path
+from typing import Literal
 
 from morphlight.io.images import IMAGE_SUFFIXES
 from morphlight.io.video import VIDEO_SUFFIXES
@@ -20,8 +22,9 @@ def find_inputs(paths: Iterable[str | Path], videos: bool = False) -> list[Path]
     visited: set[str] = set()
     suffixes = IMAGE_SUFFIXES | VIDEO_SUFFIXES if videos else IMAGE_SUFFIXES
     for path in map(_absolute, paths):
-        for photo in _scan(path, suffixes, visited) if os.path.isdir(path) else [path]:  # noqa: PTH112 (never raises)
-            found.setdefault(os.path.realpath(photo), photo)
+        is_folder = os.path.isdir(path)  # noqa: PTH112 (never raises)
+        for real, photo in _scan(path, suffixes, visited) if is_folder else [(os.path.realpath(path), path)]:
+            found.setdefault(real, photo)
     return list(found.values())
 
 
@@ -59,19 +62,32 @@ def _absolute(name: str | Path) -> Path:
     return Path(os.path.realpath(Path(*path.parts[:after])), *path.parts[after:])
 
 
-def _scan(folder: Path, suffixes: frozenset[str], visited: set[str]) -> Iterator[Path]:
-    if (real := os.path.realpath(folder)) in visited:
-        return
-    visited.add(real)
+def _scan(root: Path, suffixes: frozenset[str], visited: set[str]) -> Iterator[tuple[str, Path]]:
+    """Yield each file's real path and its path as found: a folder's own first, and then those of its subfolders."""
+    folders = [root]
+    while folders:
+        if (real := os.path.realpath(folder := folders.pop())) in visited:
+            continue
+        visited.add(real)
+        try:
+            with os.scandir(folder) as listing:
+                entries = sorted((entry for entry in listing if not entry.name.startswith(".")), key=attrgetter("name"))
+        except OSError:
+            yield real, folder
+            continue
+        subfolders = []
+        for entry in entries:
+            path, kind = folder / entry.name, _kind(entry)
+            if kind == "folder" and not ((marker := read_marker(path)) and marker.dedicated):
+                subfolders.append(path)
+            elif kind == "file" and path.suffix.lower() in suffixes and not is_face_file(path):
+                yield os.path.realpath(path) if entry.is_symlink() else str(Path(real, entry.name)), path
+        folders += reversed(subfolders)
+
+
+def _kind(entry: os.DirEntry[str]) -> Literal["folder", "file", "special"]:
+    """A link that leads nowhere counts as a file, so that the photo it stood for is reported."""
     try:
-        entries = sorted(entry for entry in folder.iterdir() if not entry.name.startswith("."))
-        subfolders = {entry: None for entry in entries if entry.is_dir()}
+        return "folder" if entry.is_dir() else "special" if not entry.is_file() and entry.stat() else "file"
     except OSError:
-        yield folder
-        return
-    for entry in entries:
-        if entry not in subfolders and entry.suffix.lower() in suffixes and not is_face_file(entry):
-            yield entry
-    for subfolder in subfolders:
-        if not ((marker := read_marker(subfolder)) and marker.dedicated):
-            yield from _scan(subfolder, suffixes, visited)
+        return "file"

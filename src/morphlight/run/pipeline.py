@@ -14,6 +14,7 @@ from morphlight.run import cluster, journal
 from morphlight.run.engine import finished_photos, open_pool
 from morphlight.run.finding import HintSource, given_for
 from morphlight.run.folder import TENSORBOARD, OutputFolder, flattened
+from morphlight.run.frames import FrameReader
 from morphlight.run.parquet import check_pyarrow
 from morphlight.run.records import FAILED, FITTED, Record
 from morphlight.run.resume import Plan, plan_run
@@ -61,7 +62,7 @@ def fit_photos(
     statuses = Counter[str]()
     try:
         with output.claimed(overwrite), ExitStack() as stack:
-            plan = plan_run(output.results, inputs, hints, settings.identity == "folder")
+            plan = plan_run(output.results, inputs, hints, settings.identity == "folder", settings.timeout_seconds)
             journal.prune(output.results, {*plan.photos, *plan.dropped}, plan.frames_done)
             videos = dict.fromkeys(filter(is_video, plan.photos))
             photos = [path for path in plan.photos if path not in videos]
@@ -81,7 +82,8 @@ def fit_photos(
                     for photo in finished:
                         tell(writer.save(photo))
                 if videos:
-                    tracking = VideoRun(fitter, output, writer, hints, tell)
+                    frames = stack.enter_context(FrameReader(settings))
+                    tracking = VideoRun(fitter, output, writer, frames, hints, tell)
                     for path in videos:
                         tracking.add(path, plan.frames_done.get(path, 0))
             finally:

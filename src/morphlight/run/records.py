@@ -7,7 +7,7 @@ from dataclasses import asdict
 from typing import Any
 
 import numpy as np
-from pydantic_core import to_json
+from pydantic_core import from_json, to_json
 
 from morphlight.fit.face import Face
 from morphlight.run.errors import WorkerError
@@ -78,10 +78,15 @@ def compact(record: Record) -> bytes:
 def from_line(line: bytes) -> Record | None:
     """Return a line's record, or None if it is torn or not one of ours."""
     try:
-        record = json.loads(line)
+        record = parsed(line)
     except ValueError:
         return None
     return record if isinstance(record, dict) and isinstance(record.get("format_version"), int) else None
+
+
+def parsed(line: bytes) -> Any:
+    """Read JSON, or raise `ValueError`. Only the slower parser reads the escapes of a name that is not UTF-8."""
+    return json.loads(line) if rb"\udc" in line else from_json(line)
 
 
 def rounded(value: Any, decimals: int) -> Any:

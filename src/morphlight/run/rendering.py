@@ -19,14 +19,14 @@ from morphlight.run.photos import LastPhoto
 from morphlight.run.products import Product, claimed, failure, remove_listed
 from morphlight.run.records import Record
 from morphlight.run.results import Results, fit_digest
-from morphlight.run.writing import short_stem
+from morphlight.run.writing import SHARD_SIZE, short_stem
 from morphlight.settings.compose import SettingsError
 from morphlight.settings.views import RenderSettings
 from morphlight.views.drawing import ground_colour
 from morphlight.views.staging import VIEWS, expression_weights, lamp_parameters
 
 INDEX = "renders.jsonl"
-_OUR_PICTURE = re.compile(r"[\w-]+-[0-9a-f]{12}(-texture)?\.(png|jpg|webp|gif)")
+_OUR_PICTURE = re.compile(r"(\d{3,}/)?[\w-]+-[0-9a-f]{12}(-texture)?\.(png|jpg|webp|gif)")
 _QUALITY = 92
 
 
@@ -38,12 +38,14 @@ def render_results(results: Results, settings: RenderSettings, folder: Path, ove
         if overwrite:
             remove_listed(folder, INDEX, _OUR_PICTURE)
         with (folder / INDEX).open("w") as index:
-            for record in results.faces():
-                files, message = _file_names(record, settings), None
+            for number, record in enumerate(results.faces()):
+                files, message = _file_names(record, number, settings), None
                 try:
                     if overwrite or not all((folder / name).exists() for name in files):
                         photo = photo_of(record) if _needs_photo(settings) else None
                         _write(results.face(record, photo), photo, settings, [folder / name for name in files])
+                except OSError:  # reading a photo raises none, so the folder can't be written to
+                    raise
                 except Exception as error:  # one face must not stop the others
                     files, message = [], failure(record, error)
                 drawn = Product(record["source"], record["frame"], record["face"], files, message)
@@ -77,9 +79,10 @@ def _needs_photo(settings: RenderSettings) -> bool:
     return _surface(settings) != "shape" or settings.background == "photo" or settings.texture
 
 
-def _file_names(record: Record, settings: RenderSettings) -> list[str]:
+def _file_names(record: Record, number: int, settings: RenderSettings) -> list[str]:
     # With the fit's hash in its name, a picture of an earlier fit is never taken for this one's.
     name = f"{short_stem(Path(record['source']))}-{record['face']}-{fit_digest(record)[:12]}"
+    name = f"{number // SHARD_SIZE:03}/{name}" if number >= SHARD_SIZE else name
     return [f"{name}.{_suffix(settings)}", *([f"{name}-texture.png"] if settings.texture else [])]
 
 
@@ -116,4 +119,5 @@ def _save(frames: list[Image.Image], file: Path, seconds: float = 0) -> None:
     content, (first, *rest) = io.BytesIO(), frames
     motion = {"save_all": True, "append_images": rest, "duration": round(1000 * seconds / len(frames)), "loop": 0}
     first.save(content, Image.registered_extensions()[file.suffix], quality=_QUALITY, **(motion if rest else {}))
+    file.parent.mkdir(exist_ok=True)
     write_whole(file, content.getvalue())

@@ -1,6 +1,7 @@
 """Decides which photos a run has to fit, given the lines that its folder already has."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -10,6 +11,7 @@ from morphlight.io.video import is_video
 from morphlight.run import journal
 from morphlight.run.finding import HintSource, hints_for
 from morphlight.run.photos import decode, hash_file, read_hashed
+from morphlight.run.pool import Pool
 from morphlight.run.records import FAILED
 
 
@@ -36,8 +38,13 @@ class Plan:
     frames_done: dict[Path, int]
 
 
-def plan_run(results: Path, inputs: Sequence[Path], hints: HintSource | None, by_folder: bool) -> Plan:
-    """Skip the inputs that are done. If `by_folder`, a folder with anything new is fitted again as a whole."""
+def plan_run(
+    results: Path, inputs: Sequence[Path], hints: HintSource | None, by_folder: bool, seconds: float | None = None
+) -> Plan:
+    """Skip the inputs that are done. If `by_folder`, a folder with anything new is fitted again as a whole.
+
+    A photo that takes more than `seconds` to read counts as unreadable.
+    """
     earlier = _read_earlier(results)
     photos, lost = [], {}
     frames_done: dict[Path, int] = {}
@@ -54,7 +61,7 @@ def plan_run(results: Path, inputs: Sequence[Path], hints: HintSource | None, by
     if by_folder:
         # A file that stays unreadable adds nothing to an identity, and mustn't have its folder refitted every time.
         fitted_folders = {path.parent for path in earlier}
-        changed = {path.parent for path in photos if path.parent in fitted_folders and _is_readable_photo(path)}
+        changed = _with_readable_photos([path for path in photos if path.parent in fitted_folders], seconds)
         mates = [path for path in earlier if path.parent in changed and not is_video(path)]
         dropped = [path for path in mates if not path.exists()]
         photos = _by_folder([path for path in mates if path.exists()] + photos)
@@ -86,14 +93,19 @@ def _is_unchanged(path: Path, earlier: _Earlier, hints: HintSource | None) -> bo
         return False
 
 
-def _is_readable_photo(path: Path) -> bool:
-    if is_video(path):
-        return False
-    try:
-        decode(read_hashed(path)[0])
-    except UnreadableImage:
-        return False
-    return True
+def _with_readable_photos(paths: Sequence[Path], seconds: float | None) -> set[Path]:
+    folders: set[Path] = set()
+    with Pool(dict[None, None](), dict, 1) as pool:
+        for path in paths:
+            if path.parent not in folders and not is_video(path):
+                with suppress(Exception):  # the fit meets it again, and gives it a line
+                    pool.result(pool.submit(_read, path, seconds=seconds))
+                    folders.add(path.parent)
+    return folders
+
+
+def _read(_: object, path: Path) -> None:
+    decode(read_hashed(path)[0])
 
 
 def _by_folder(photos: list[Path]) -> list[Path]:

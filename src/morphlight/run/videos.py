@@ -10,12 +10,14 @@ from pathlib import Path
 
 from morphlight.fit.fitter import Fitter
 from morphlight.io.images import UnreadableImage
-from morphlight.io.video import Frame, UnreadableVideo, VideoWriter, read_video
+from morphlight.io.video import Frame, UnreadableVideo, VideoWriter
 from morphlight.report.overlay import Marked, overlaid
 from morphlight.run import journal
+from morphlight.run.errors import WorkerError
 from morphlight.run.finding import Found, HintSource, hints_for
 from morphlight.run.finishing import finish_face, wanted_files
 from morphlight.run.folder import OVERLAYS, OutputFolder
+from morphlight.run.frames import FrameReader
 from morphlight.run.marker import partial_path
 from morphlight.run.overlap import map_ahead, pull_ahead, worker
 from morphlight.run.photos import hash_file
@@ -41,11 +43,12 @@ class VideoRun:
         fitter: Fitter,
         output: OutputFolder,
         writer: Writer,
+        reader: FrameReader,
         hints: HintSource | None,
         on_lines: Callable[[list[Record]], None],
     ) -> None:
         self._fitter, self._output, self._hints, self._on_lines = fitter, output, hints, on_lines
-        self._writer, self._results = writer, Results(output.results)
+        self._writer, self._reader, self._results = writer, reader, Results(output.results)
 
     def add(self, path: Path, frames_done: int) -> None:
         """Track a video. What stops it becomes a line after those of the frames that were read."""
@@ -68,12 +71,13 @@ class VideoRun:
         name = f"{OVERLAYS}/{short_stem(path)}-{hashlib.sha256(os.fsencode(path)).hexdigest()[:8]}.mp4"
         settings = self._fitter.settings
         overlay, tracker = name if settings.video.overlay and not settings.output.only else None, Tracker(self._fitter)
-        damage: list[UnreadableVideo] = []
+        damage: list[Exception] = []
+        decoded = self._reader.frames(path)
 
         def readable() -> Iterator[Frame]:
             try:
-                yield from read_video(path)
-            except UnreadableVideo as error:
+                yield from decoded
+            except (UnreadableVideo, WorkerError) as error:
                 damage.append(error)
 
         def save(item: tuple[TrackedFrame, bool]) -> None:
