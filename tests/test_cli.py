@@ -49,7 +49,9 @@ def test_the_demo_runs_as_a_program():
     assert str(folder / record["preview"]) in done.stdout
     assert Image.open(folder / record["preview"]).width
     assert json.loads((folder / "summary.json").read_text())["status"]["ok"] == 1
-    assert "torch.utils.tensorboard" not in done.stderr
+    loaded = {line.split("|")[-1].strip() for line in done.stderr.splitlines()}
+    assert "torch" in loaded
+    assert not loaded & {"torch.utils.tensorboard", "sympy", "kornia", "scipy.ndimage", "ray", "pyarrow"}
     assert "Fitting" not in done.stderr
 
 

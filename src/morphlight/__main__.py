@@ -1,5 +1,5 @@
 """`python -m morphlight`."""
 
-from morphlight.cli.main import main
+from morphlight.cli.main import program
 
-raise SystemExit(main())
+raise SystemExit(program())

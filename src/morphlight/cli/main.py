@@ -1,6 +1,7 @@
 """The `morphlight` command."""
 
 import argparse
+import gc
 import sys
 from collections.abc import Sequence
 from importlib.metadata import version
@@ -10,6 +11,14 @@ from morphlight.cli.console import warn
 
 _COMMANDS = (fit, demo, render, export, match, model, aia)
 _WRONG_CALL, _INTERRUPTED = 2, 130
+
+
+def program() -> int:
+    """Be the whole process. Collecting garbage among its libraries' objects would take a fifth of a short run."""
+    gc.disable()
+    status = main()
+    gc.freeze()
+    return status
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -51,6 +60,9 @@ def _run(arguments: argparse.Namespace) -> int:
     from morphlight.run import RunError
     from morphlight.settings.compose import SettingsError
 
+    if not gc.isenabled():
+        gc.freeze()
+        gc.enable()
     try:
         return arguments.run(arguments)
     except (SettingsError, ModelError, RunError, OSError) as error:

@@ -4,10 +4,9 @@ import math
 from dataclasses import replace
 from functools import cache
 
+import scipy
 import torch
 from jaxtyping import Bool, Float
-from kornia.filters import canny
-from scipy.ndimage import distance_transform_edt
 from torch import Tensor
 from torch.nn import functional
 
@@ -37,6 +36,8 @@ def turned_about(camera: Camera, pivot: Float[Tensor, "B 3"], degrees: Float[Ten
 
 def edge_map(image: Float[Tensor, "1 3 H W"]) -> Bool[Tensor, "H W"]:
     """Return Canny's edges."""
+    from kornia.filters import canny  # slow to load, and most fits don't come here
+
     return canny(image, *_CANNY_THRESHOLDS)[1][0, 0] > 0
 
 
@@ -45,7 +46,8 @@ def edge_distance(first: Bool[Tensor, "H W"], second: Bool[Tensor, "H W"]) -> fl
     if not (first.any() and second.any()):
         return math.inf
     one, other = first.numpy(), second.numpy()
-    return float(distance_transform_edt(~one)[other].mean() + distance_transform_edt(~other)[one].mean())
+    distances = scipy.ndimage.distance_transform_edt
+    return float(distances(~one)[other].mean() + distances(~other)[one].mean())
 
 
 @torch.no_grad()

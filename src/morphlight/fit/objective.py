@@ -94,11 +94,11 @@ class Objective:
 
         channels = []
         for channel in range(residuals.shape[1]):
-            selector = torch.zeros_like(residuals)
-            selector[:, channel] = seed
+            with torch.enable_grad():  # given `grad_outputs` instead, torch would import SymPy, which takes seconds
+                total = (residuals[:, channel] * seed.detach()).sum()
             inputs = list(leaves.values())
             found = (
-                torch.autograd.grad(residuals, inputs, selector, retain_graph=True, materialize_grads=True)
+                torch.autograd.grad(total, inputs, retain_graph=True, materialize_grads=True)
                 if residuals.requires_grad
                 else [torch.zeros_like(leaf) for leaf in inputs]
             )

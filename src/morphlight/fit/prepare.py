@@ -2,10 +2,10 @@
 
 from dataclasses import replace
 
+import scipy
 import torch
 from jaxtyping import Bool, Float
 from PIL import Image, ImageDraw
-from scipy.spatial import ConvexHull
 from torch import Tensor
 
 from morphlight.fit.target import Targets
@@ -45,5 +45,6 @@ def stretched(image: Float[Tensor, "3 H W"], counted: Bool[Tensor, "H W"]) -> Fl
 
 def _hull(points: Float[Tensor, "N 2"], size: tuple[int, int]) -> Bool[Tensor, "H W"]:
     canvas = Image.new("L", size[::-1])
-    ImageDraw.Draw(canvas).polygon(points[ConvexHull(points, qhull_options="QJ").vertices].flatten().tolist(), 1)
+    corners = scipy.spatial.ConvexHull(points, qhull_options="QJ").vertices
+    ImageDraw.Draw(canvas).polygon(points[corners].flatten().tolist(), 1)
     return torch.frombuffer(bytearray(canvas.tobytes()), dtype=torch.bool).view(size)

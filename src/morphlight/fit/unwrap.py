@@ -2,9 +2,9 @@
 
 from typing import TYPE_CHECKING
 
+import scipy
 import torch
 from jaxtyping import Float
-from scipy import ndimage
 from torch import Tensor
 
 from morphlight.costs.surface import Local
@@ -45,7 +45,7 @@ def observe(face: "Face", points: Fragments, spacing_mm: float) -> Observation:
     else:
         in_photo = (pixels + 0.5) / target.zoom + target.corner[..., None] - 0.5
         colour = face.closeup.sample(in_photo, spacing_mm * float(face.scene.camera.pixels_per_mm))
-    inset = torch.from_numpy(ndimage.distance_transform_edt(depth[0].isfinite().numpy())).float()
+    inset = torch.from_numpy(scipy.ndimage.distance_transform_edt(depth[0].isfinite().numpy())).float()
     inset_mm = sample_pixels(inset[None, None], pixels) / camera.pixels_per_mm
     parts = to_linear(colour), highlight, on_white - highlight, Terms.seen(local, target, depth)[:, None], inset_mm
     return Observation(bool(target.grey[0]), *(points.as_image(part)[0] for part in parts))

@@ -5,11 +5,9 @@ luma, in proportion to which it shrinks on dark skin and in shade.
 """
 
 import numpy as np
+import scipy
 import torch
 from jaxtyping import Bool, Float
-from kornia.color import rgb_to_ycbcr
-from kornia.filters import gaussian_blur2d
-from scipy import ndimage
 from torch import Tensor
 
 # Added to the luma, so that the noise of black pixels doesn't become a strong colour.
@@ -26,6 +24,10 @@ def skin_mask(image: Float[Tensor, "3 H W"], seed: Bool[Tensor, "H W"]) -> Bool[
     """
     if not seed.any():
         return torch.ones_like(seed)
+    # Slow to load, and most fits don't come here.
+    from kornia.color import rgb_to_ycbcr
+    from kornia.filters import gaussian_blur2d
+
     ycbcr = rgb_to_ycbcr(gaussian_blur2d(image[None], 5, (1.2, 1.2)))[0]
     chroma = (ycbcr[1:] - 0.5) / (ycbcr[0] + _DARK)
     centre = chroma[:, seed].median(1).values
@@ -35,5 +37,5 @@ def skin_mask(image: Float[Tensor, "3 H W"], seed: Bool[Tensor, "H W"]) -> Bool[
         return torch.ones_like(seed)
     alike = ((offsets / spread[:, None, None]).norm(dim=0) < _SPREADS).numpy()
     # Opening cuts the thin bridges to things of the same colour.
-    regions = ndimage.label(ndimage.binary_opening(alike, iterations=2) | seed.numpy())[0]
-    return torch.from_numpy(ndimage.binary_fill_holes(np.isin(regions, regions[seed.numpy()])))
+    regions = scipy.ndimage.label(scipy.ndimage.binary_opening(alike, iterations=2) | seed.numpy())[0]
+    return torch.from_numpy(scipy.ndimage.binary_fill_holes(np.isin(regions, regions[seed.numpy()])))

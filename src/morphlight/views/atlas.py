@@ -3,10 +3,9 @@
 from dataclasses import dataclass
 from functools import lru_cache
 
+import scipy
 import torch
 from jaxtyping import Float, Int
-from scipy import ndimage
-from scipy.spatial import KDTree
 from torch import Tensor
 from torch.nn import functional
 
@@ -60,7 +59,7 @@ def atlas_of(model: MorphableModel, size: int) -> Atlas:
     x, y = position[:1].abs(), position[1:2]
     forehead = ramp(y - landmarks[_BROWS, 1].max(), 6, 14)
     temples = ramp(x - landmarks[_OUTER_EYE_CORNER, 0], 9, 15) * ramp(y - landmarks[_NOSE_BASE, 1], -15, 5)
-    rows, columns = ndimage.distance_transform_edt(~texels.covered[0].numpy(), None, False, True)
+    rows, columns = scipy.ndimage.distance_transform_edt(~texels.covered[0].numpy(), None, False, True)
     nearest_used = torch.from_numpy(rows * size + columns).long()
     hairy, jaw = torch.maximum(forehead, temples), ramp(y - landmarks[_NOSE_BASE, 1], 5, -15)
     return Atlas(texels, texel_mm(model, size), face, inner, hairy, jaw, _twins(position), nearest_used)
@@ -72,5 +71,5 @@ def _twins(position: Float[Tensor, "3 S S"]) -> Int[Tensor, "S S"]:
     if ((position.flip(2) - opposite).norm(dim=0) < 1).float().mean() > 0.95:
         return torch.arange(position[0].numel()).view_as(position[0]).flip(1)
     used = position.flatten(1).any(0).nonzero()[:, 0]
-    nearest = KDTree(position.flatten(1).T[used]).query(opposite.flatten(1).T)[1]
+    nearest = scipy.spatial.KDTree(position.flatten(1).T[used]).query(opposite.flatten(1).T)[1]
     return used[nearest].view_as(position[0])

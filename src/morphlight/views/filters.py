@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
+import scipy
 import torch
 from jaxtyping import Float
-from scipy import ndimage
 from torch import Tensor
 from torch.nn import functional
 
@@ -27,7 +27,7 @@ def blurred(image: Float[Tensor, "C H W"], sigma: float) -> Float[Tensor, "C H W
     """Apply a Gaussian of `sigma` pixels, in a time that doesn't grow with it."""
     step, size = max(sigma / _WORKING_SIGMA, 1), image.shape[1:]
     small = resized(image, [max(round(side / step), 1) for side in size])
-    smooth = ndimage.gaussian_filter(small.numpy(), sigma / step, mode="nearest", axes=(1, 2))
+    smooth = scipy.ndimage.gaussian_filter(small.numpy(), sigma / step, mode="nearest", axes=(1, 2))
     return resized(torch.from_numpy(smooth), size)
 
 

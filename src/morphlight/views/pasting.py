@@ -7,10 +7,10 @@ the old face is left beside the new, and no hole has to be painted in.
 import math
 
 import numpy as np
+import scipy
 import torch
 from jaxtyping import Float
 from PIL import Image
-from scipy import ndimage
 from torch import Tensor
 
 from morphlight.geometry.camera import Camera
@@ -104,7 +104,7 @@ def _outline_shift(old: Float[Tensor, "1 S S"], new: Float[Tensor, "1 S S"], rea
     steps = torch.arange(0, middle, 0.5)
     rays = middle + torch.stack([turns.cos(), turns.sin()])[..., None] * steps
     inside = sample_pixels(torch.cat([old, new])[None], rays.flatten(1)[None])[0].unflatten(1, (_RAYS, -1))
-    outlines = ndimage.gaussian_filter1d((inside * steps).amax(2).numpy(), 2, mode="wrap")
+    outlines = scipy.ndimage.gaussian_filter1d((inside * steps).amax(2).numpy(), 2, mode="wrap")
     offset = pixel_grid((_MAP_SIZE, _MAP_SIZE), old) - middle
     radius, turn = offset.norm(dim=0), torch.atan2(offset[1], offset[0])
     before, after = (torch.from_numpy(np.interp(turn, turns, each, period=2 * math.pi)).float() for each in outlines)
