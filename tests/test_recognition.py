@@ -9,7 +9,7 @@ from PIL import Image
 from morphlight.io.images import read_image, to_picture
 from morphlight.recognition import texture
 from morphlight.recognition.labels import RULES, read_labels
-from morphlight.recognition.measures import Curve, measure
+from morphlight.recognition.measures import Curve, Tally, measure
 from morphlight.recognition.scores import Signature, match
 from morphlight.recognition.tables import write_scores
 
@@ -99,6 +99,23 @@ def test_the_equal_error_rate_of_two_gaussians():
     assert curve.equal_error == pytest.approx((0.1587, 1), rel=0.03)
     assert Curve.of(np.array([2.0, 3]), np.array([0.0, 1])).equal_error == pytest.approx((0, 1.5))
     assert Curve.of(np.ones(3), np.ones(3)).equal_error[0] == 0.5
+
+
+def test_blocks_of_probes_give_the_measures_of_the_whole():
+    random = np.random.default_rng(0)
+    scores, same = random.random((30, 12)), random.random((30, 12)) < 0.1
+    gallery, probes = [*"abcabcddef", None, "a"], [*"abcdefxy", None, "a"] * 3
+    tally = Tally(gallery, probes)
+    for start in range(0, 30, 7):
+        tally.add(scores[start : start + 7], same[start : start + 7])
+    assert tally.measures().summary() == measure(scores, gallery, probes, same).summary()
+
+
+def test_the_best_few_keep_ties_in_the_gallerys_order(tmp_path):
+    scores = np.array([[0.5, NAN, 0.9, 0.5, 0.5], [NAN, NAN, NAN, 0.1, NAN]])
+    write_scores(tmp_path / "scores.csv", scores, "abcde", "pq", 3)
+    rows = [line.split(",")[:3] for line in (tmp_path / "scores.csv").read_text().splitlines()[1:]]
+    assert ["".join(row) for row in rows] == ["p1c", "p2a", "p3d", "q1d"]
 
 
 def test_tables_keep_names_as_text(tmp_path):

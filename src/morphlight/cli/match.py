@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 _DEFAULT_PARENT = Path("outputs")
 _FIT_FOLDERS, _DETAIL_FOLDER = ("gallery-fits", "probe-fits"), ".detail"
+_MANY_PAIRS = 2_000_000
 _SETTINGS_HELP = """\
 GALLERY and PROBES are each a photo, a folder of photos, or the output of `fit` or `aia fit`.
 
@@ -95,7 +96,7 @@ def _open(path: Path) -> "Fits | list[Path]":
     if not path.exists():
         raise RunError(f"There is no {path}. Check the path.")
     side = Fits(path) if holds_results(path) else find_inputs([path])
-    if not len(side):
+    if not side:
         raise RunError(f"There are no pictures or results in {path}.")
     return side
 
@@ -149,6 +150,8 @@ def _match(
         gallery, probes = (entries[path] for path in paths)
         if not any(entry.signature or entry.failed for entry in gallery):
             raise RunError(f"There is no face in the gallery, {paths[0]}.")
+        if cache and (pairs := len(gallery) * len(probes)) > _MANY_PAIRS:
+            warn(f"Comparing the skin of {pairs:,} pairs will take a while. score=coefficients takes seconds.")
         say(_closing_summary(write_matches(gallery, probes, settings, who, folder), folder))
     return int(any(entry.failed for entry in gallery + probes))
 
@@ -182,7 +185,8 @@ def _fit(photos: list[Path], settings: "Settings", folder: Path, overwrite: bool
 def _read(fits: "Fits", cache: Path | None) -> list["Entry"]:
     from tqdm import tqdm
 
-    entries = list(tqdm(fits.entries(cache), "Reading", len(fits), unit=" faces", disable=None, leave=False))
+    with tqdm(desc="Reading", unit=" faces", disable=None, leave=False) as bar:
+        entries = fits.entries(cache, bar.update)
     for entry in entries:
         if entry.message:
             warn(entry.message)

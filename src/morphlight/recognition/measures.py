@@ -93,25 +93,56 @@ def measure(
 
     There are no measures, and the result is None, unless both a true and a false claim can be tried.
     """
-    people = {name: at for at, name in enumerate(dict.fromkeys(gallery_people).keys() - {None})}
-    counted = np.ones(scores.shape, bool) if same_photo is None else ~same_photo
-    best = np.full((len(scores), len(people)), -np.inf, scores.dtype)
-    own = np.zeros(best.shape, bool)
-    number = np.array([people.get(name, -1) for name in probe_people])
-    for column, name in enumerate(gallery_people):
-        if name is not None:
-            at = people[name]
-            best[:, at] = np.fmax(best[:, at], np.where(counted[:, column], scores[:, column], np.nan))
-            own[:, at] |= counted[:, column] & (number == at)
-    labelled = np.array([name is not None for name in probe_people], bool)
-    best, own = best[labelled], own[labelled]
-    known, genuine, others = own.any(1), best[own], np.where(own, -np.inf, best)
-    if not known.any() or not np.isfinite(others).any():
-        return None
-    ranks = np.where(np.isfinite(genuine), 1 + (others[known] >= genuine[:, None]).sum(1), np.inf)
-    alarms = others.max(1)
-    strangers = ~known & np.isfinite(alarms)
-    verification = Curve.of(genuine, others[np.isfinite(others)])
-    alarms = alarms[strangers if strangers.any() else np.isfinite(alarms)]
-    watch_list = Curve.of(np.where(ranks == 1, genuine, -np.inf), alarms)
-    return Measures(len(people), ranks, int(strangers.sum()), verification, watch_list)
+    tally = Tally(gallery_people, probe_people)
+    tally.add(scores, same_photo)
+    return tally.measures()
+
+
+class Tally:
+    """`measure` for a table whose rows come in blocks. It keeps one number for each probe and person."""
+
+    def __init__(self, gallery_people: Sequence[str | None], probe_people: Sequence[str | None]) -> None:
+        people = dict.fromkeys(name for name in gallery_people if name is not None)
+        numbers: dict[str | None, int] = {name: at for at, name in enumerate(people)}
+        owners = np.array([numbers.get(name, -1) for name in gallery_people], np.int32)
+        # The labelled columns, person by person, and where each person's begin.
+        self._columns = np.argsort(owners, kind="stable")[np.count_nonzero(owners < 0) :]
+        self._starts = np.searchsorted(owners[self._columns], np.arange(len(numbers)))
+        self._owners, self._claims = owners, np.array([numbers.get(name, -1) for name in probe_people], np.int32)
+        self._labelled = np.array([name is not None for name in probe_people], bool)
+        strangers = (self._labelled & (self._claims < 0)).any()
+        self.is_needed = bool((self._claims >= 0).any() and (len(numbers) > 1 or strangers))
+        self._row = 0
+        self._parts: list[tuple[np.ndarray, ...]] = []
+
+    def add(self, scores: Float[np.ndarray, "rows G"], same_photo: Bool[np.ndarray, "rows G"] | None = None) -> None:
+        """Take the next probes' scores."""
+        rows, self._row = slice(self._row, self._row + len(scores)), self._row + len(scores)
+        if not self.is_needed:
+            return
+        claims, labelled = self._claims[rows], self._labelled[rows]
+        own = self._owners == claims[:, None]
+        best = np.fmax(scores, -np.inf)
+        if same_photo is not None:
+            best[same_photo], own[same_photo] = -np.inf, False
+        known = (own.any(1) & (claims >= 0))[labelled]
+        best, claims = best[labelled].take(self._columns, 1), claims[labelled]
+        if len(self._starts) < len(self._columns):
+            best = np.maximum.reduceat(best, self._starts, 1)
+        genuine = best[known, claims[known]]
+        best[known, claims[known]] = -np.inf
+        ranks = np.where(np.isfinite(genuine), 1 + np.count_nonzero(best[known] >= genuine[:, None], 1), np.inf)
+        self._parts.append((known, genuine, ranks, best.max(1), best[np.isfinite(best)]))
+
+    def measures(self) -> Measures | None:
+        """Return the measures of all the rows."""
+        if not self._parts:
+            return None
+        self._parts = [tuple(map(np.concatenate, zip(*self._parts, strict=True)))]
+        known, genuine, ranks, alarms, false = self._parts[0]
+        if not (known.any() and len(false)):
+            return None
+        strangers = ~known & np.isfinite(alarms)
+        alarms = alarms[strangers if strangers.any() else np.isfinite(alarms)]
+        watch_list = Curve.of(np.where(ranks == 1, genuine, -np.inf), alarms)
+        return Measures(len(self._starts), ranks, int(strangers.sum()), Curve.of(genuine, false), watch_list)

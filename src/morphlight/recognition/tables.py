@@ -15,7 +15,11 @@ _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
 def write_scores(
-    file: Path, scores: Float[np.ndarray, "P G"], gallery: Sequence[str], probes: Sequence[str], top_k: int | None
+    file: Path,
+    scores: Iterable[Float[np.ndarray, " G"]],
+    gallery: Sequence[str],
+    probes: Sequence[str],
+    top_k: int | None,
 ) -> None:
     """Write a row for each probe, or with `top_k` a row for each of its best matches. NaN becomes an empty cell."""
     gallery, probes = [*map(as_text, gallery)], [*map(as_text, probes)]
@@ -49,10 +53,13 @@ def as_text(name: str) -> str:
 
 
 def _best(
-    scores: Float[np.ndarray, "P G"], gallery: Sequence[str], probes: Sequence[str], count: int
+    scores: Iterable[Float[np.ndarray, " G"]], gallery: Sequence[str], probes: Sequence[str], count: int
 ) -> Iterator[list[str]]:
     for probe, row in zip(probes, scores, strict=True):
-        best = [at for at in np.argsort(-row, kind="stable")[:count] if np.isfinite(row[at])]
+        # Sorting only what can be among the best is far quicker, and still puts ties in the gallery's order.
+        least = -np.partition(-row, count - 1)[count - 1] if count < len(row) else np.nan
+        near = np.flatnonzero(np.isfinite(row) if np.isnan(least) else row >= least)
+        best = near[np.argsort(-row[near], kind="stable")[:count]]
         yield from [[probe, str(rank), gallery[at], _number(row[at])] for rank, at in enumerate(best, 1)] or [
             [probe, "", "", ""]
         ]

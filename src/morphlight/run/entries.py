@@ -1,13 +1,13 @@
 """The faces of a results folder, from `fit` or from `aia fit`, as entries to be matched."""
 
 import io
-import json
 from collections import Counter
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -17,10 +17,11 @@ from torch import Tensor
 from morphlight.recognition import texture
 from morphlight.recognition.scores import Signature
 from morphlight.run.errors import RunError
-from morphlight.run.folder import RESULTS
+from morphlight.run.folder import results_file
 from morphlight.run.marker import write_whole
+from morphlight.run.parquet import read_parquet
 from morphlight.run.photos import LastPhoto
-from morphlight.run.records import FAILED, FITTED, Record
+from morphlight.run.records import FAILED, FITTED, Record, parsed
 from morphlight.run.results import Results, fit_digest, load_results
 
 
@@ -38,14 +39,14 @@ class Entry:
 
 def holds_results(path: Path) -> bool:
     """Tell a results folder or file from photos."""
-    return (path / RESULTS).is_file() or path.suffix == ".jsonl"
+    return results_file(path).is_file() or path.suffix in (".jsonl", ".parquet")
 
 
 class Fits:
     """The lines of a results folder; if `sources` are given, only theirs."""
 
     def __init__(self, path: Path, sources: Collection[str] | None = None) -> None:
-        self.file = path / RESULTS if path.is_dir() else path
+        self.file = results_file(path) if path.is_dir() else path
         self._sources, self._photo = sources, LastPhoto()
         first = next((line for line in self._lines() if line["status"] in FITTED), {})
         self.flat = "illumination" in first
@@ -59,35 +60,44 @@ class Fits:
         """The 3D fits."""
         return load_results(self.file)
 
-    def __len__(self) -> int:
-        return sum(1 for _ in self._lines())
+    def __bool__(self) -> bool:
+        return any(self._lines())
 
-    def entries(self, cache: Path | None) -> Iterator[Entry]:
-        """Yield an entry for each line. With a `cache`, it has skin detail, which is read from each photo once."""
-        counts = Counter(line["source"] for line in self._lines())
+    def entries(self, cache: Path | None, on_entry: Callable[[], object] = lambda: None) -> list[Entry]:
+        """Return an entry for each line. With a `cache`, it has skin detail, which is read from each photo once."""
+        read = []
         for line in self._lines():
-            source, face = line["source"], line.get("face") or 0
-            name = source if counts[source] == 1 else f"{source}#{line.get('frame') or 0}#{face}"
             signature, message, failed = None, None, line["status"] in FAILED
             if line["status"] not in FITTED:
-                message = f"{name}: {line['status']}: {line.get('message')}"
+                message = f"{line['source']}: {line['status']}: {line.get('message')}"
             else:
                 try:
                     signature = self._signature(line, cache)
                 except RunError as error:
                     message, failed = f"{error} score=coefficients needs only the results.", True
+                except OSError:  # reading a photo raises none, so the cache can't be written to
+                    raise
                 except Exception as error:  # one face must not stop the others
-                    message, failed = f"{name}: {type(error).__name__}: {error}", True
-            yield Entry(name, Path(source), face == 0, signature, message, failed)
+                    message, failed = f"{line['source']}: {type(error).__name__}: {error}", True
+            read.append((line["source"], line.get("frame") or 0, line.get("face") or 0, (signature, message, failed)))
+            on_entry()
+        counts = Counter(source for source, *_ in read)
+        return [
+            Entry(source if counts[source] == 1 else f"{source}#{frame}#{face}", Path(source), face == 0, *outcome)
+            for source, frame, face, outcome in read
+        ]
 
     def _lines(self) -> Iterator[Record]:
+        for line in read_parquet(self.file) if self.file.suffix == ".parquet" else self._parsed():
+            ours = isinstance(line, dict) and "source" in line and "status" in line
+            if ours and (self._sources is None or line["source"] in self._sources):
+                yield line
+
+    def _parsed(self) -> Iterator[Any]:
         with self.file.open("rb") as lines:
             for text in lines:
                 with suppress(ValueError):  # a run that was stopped leaves half a line
-                    line = json.loads(text)
-                    ours = isinstance(line, dict) and {"source", "status"} <= line.keys()
-                    if ours and (self._sources is None or line["source"] in self._sources):
-                        yield line
+                    yield parsed(text)
 
     def _signature(self, line: Record, cache: Path | None) -> Signature:
         if cache is None:
@@ -96,15 +106,17 @@ class Fits:
         return Signature(self._coefficients(line), detail, texture.typicality(detail, self.results.model))
 
     def _coefficients(self, line: Record) -> Tensor:
-        return torch.tensor([*line.get("identity", ()), *([] if self.flat else line.get("albedo", ()))]).float()
+        values = [*line.get("identity", ()), *([] if self.flat else line.get("albedo", ()))]
+        return torch.from_numpy(np.array(values, np.float32))
 
     def _detail(self, line: Record, cache: Path) -> Int8[Tensor, "3 H W"]:
-        file = cache / f"{fit_digest(line)[:32]}-{texture.VERSION}.npy"
+        digest = fit_digest(line)
+        file = cache / digest[:2] / f"{digest[2:32]}-{texture.VERSION}.npy"
         with suppress(OSError, ValueError, EOFError):
             return torch.from_numpy(np.load(file))
         detail, content = texture.describe(self.results.face(line, self._photo(line))), io.BytesIO()
         np.save(content, detail.numpy())
-        cache.mkdir(exist_ok=True)
+        file.parent.mkdir(parents=True, exist_ok=True)
         write_whole(file, content.getvalue())
         return detail
 
