@@ -19,6 +19,8 @@ output:
 
 quality:   # a fit past any of these is poor_fit
   min_likeness: 0.6    # its edges' correlation with the mean face's in the same light, over that in training
+  min_agreement: 0.42  # that correlation at the finest level of the fit, outline included
+  min_weakest_part: 0.25   # of seven parts of the face, the least correlation with the fitted texture
   max_shape_rms: 2.0   # standard deviations
   min_inside: 0.6      # the share of its points that lie in the picture
   min_size: 16.0       # pixels along its longer side

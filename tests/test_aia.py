@@ -182,6 +182,18 @@ def test_a_fit_never_reads_a_result_or_leaves_its_device(aia_fitter, faces):
     assert aligned.direction.device.type == "meta"
 
 
+def test_a_fit_that_is_right_only_in_part_is_never_ok(photo, face):
+    fitter, pixels = AIAFitter(device="cpu"), np.array(Image.open(photo))
+    assert fitter.fit(pixels, face.landmarks)[0].status == "ok"
+    # One side of the jaw is moved further out than the fit can follow.
+    left, top = int(face.landmarks[54, 0]) + 5, int(face.landmarks[29, 1])
+    pixels[top:, left + 40 :], pixels[top:, left : left + 40] = pixels[top:, left:-40].copy(), pixels[top:, [left]]
+    found = fitter.fit(pixels, face.landmarks)[0]
+    assert found.landmarks[12, 0] < face.landmarks[12, 0] + 25
+    assert found.quality.likeness > fitter.settings.quality.min_likeness
+    assert found.status == "poor_fit"
+
+
 def test_what_is_not_a_face_is_never_ok(aia_fitter):
     example, random = drawn_face(100), np.random.default_rng(0)
     blotches = Image.fromarray(random.integers(0, 256, (12, 12), np.uint8)).resize(example.image.size)

@@ -13,7 +13,7 @@ from torch.nn import functional
 from morphlight.aia.alignment import POSE_COLUMNS, Alignment, Level
 from morphlight.aia.closeups import Closeups
 from morphlight.aia.model import AIAModel
-from morphlight.aia.quality import likeness
+from morphlight.aia.quality import Agreement, likeness
 from morphlight.aia.texture import TextureModel
 from morphlight.settings.aia import AIAFitSettings
 from morphlight.solver.minimise import Progress, minimise
@@ -32,6 +32,8 @@ class Aligned:
     illumination: Float[Tensor, "B L"]
     direction: Float[Tensor, "B 3"] | None
     likeness: Float[Tensor, " B"]
+    agreement: Float[Tensor, " B"]
+    weakest_part: Float[Tensor, " B"]
     steps: Int[Tensor, " B"]
 
 
@@ -45,6 +47,7 @@ class Aligner(nn.Module):
         self.model, self.settings = model, settings
         textures = cast(list[TextureModel], model.levels)
         self.levels = nn.ModuleList(Level(model.shape, texture, settings.shape_prior) for texture in textures)
+        self.agreement = Agreement(model.shape, textures[-1])
         self.register_buffer("encoder", model.appearance.encoder(), persistent=False)
 
     @torch.no_grad()
@@ -66,9 +69,11 @@ class Aligner(nn.Module):
             allowed = settings.steps[min(number, len(settings.steps) - 1)]
             solved = minimise(problem, start, allowed, settings.solver, bounds=(-limit, limit), callback=report)
             points, steps = placement(level.points(solved.parameters)), steps + solved.steps
-        return self._described(replace(faces, points=points), steps)
+        places = level.places(solved.parameters)
+        agreement = self.agreement(level.texture.sampler.read(problem.maps, places), faces.shows(placement(places.mT)))
+        return self._described(replace(faces, points=points), agreement, steps)
 
-    def _described(self, faces: Closeups, steps: Int[Tensor, " B"]) -> Aligned:
+    def _described(self, faces: Closeups, agreement: tuple[Tensor, Tensor], steps: Int[Tensor, " B"]) -> Aligned:
         model = self.model
         placement, shape = model.shape.split(faces.points)
         textures = model.appearance.sampler.read(*model.appearance.sampler.view(model.shape, faces, placement))
@@ -79,4 +84,6 @@ class Aligner(nn.Module):
             across, depth = model.lights.direction(illumination).tensor_split([2], 1)
             direction = torch.cat([(placement.rotation @ across[..., None])[..., 0], depth], 1)
         alike = likeness(model.appearance, textures, illumination) / model.info.likeness
-        return Aligned(faces.in_picture(faces.points), shape, identity, illumination, direction, alike, steps)
+        return Aligned(
+            faces.in_picture(faces.points), shape, identity, illumination, direction, alike, *agreement, steps
+        )

@@ -2,12 +2,12 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 
 import numpy as np
 import torch
-from jaxtyping import Float
+from jaxtyping import Bool, Float
 from PIL import Image
 from torch import Tensor
 from torch.nn import functional
@@ -42,12 +42,13 @@ def window_grid(resolution: int, span: float, dtype: torch.dtype, device: torch.
 
 @dataclass(frozen=True)
 class Closeups:
-    """`points` are in the cut-outs' pixels; in the pictures they are at ``origin + points * step``."""
+    """`points` are in the cut-outs' pixels; in the pictures, of this `size`, they are at ``origin + points * step``."""
 
     images: Float[Tensor, "B 1 S S"]
     points: Float[Tensor, "B N 2"]
     origin: Float[Tensor, "B 1 2"]
     step: Float[Tensor, "B 1 1"]
+    size: Float[Tensor, "B 1 2"]
 
     @classmethod
     def cut(cls, picture: Image.Image, points: Float[Tensor, "N 2"], resolution: int) -> "Closeups":
@@ -69,7 +70,13 @@ class Closeups:
         image = torch.from_numpy(np.array(grey))[None, None] / 255
         image = functional.pad(image, (left, side - right, top, side - bottom), mode="replicate")
         origin = torch.from_numpy(corner - 0.5 + step / 2).float()[None, None]
-        return cls(image, (points.float() - origin) / step, origin, torch.full((1, 1, 1), step))
+        return cls(
+            image,
+            (points.float() - origin) / step,
+            origin,
+            torch.full((1, 1, 1), step),
+            origin.new_tensor([[picture.size]]),
+        )
 
     @classmethod
     def join(cls, parts: Sequence["Closeups"]) -> "Closeups":
@@ -90,10 +97,15 @@ class Closeups:
         """Return points of the cut-outs in their pictures' pixels."""
         return self.origin + points * self.step
 
+    def shows(self, points: Float[Tensor, "B N 2"]) -> Bool[Tensor, "B N"]:
+        """Tell which points of the cut-outs lie in their pictures."""
+        places = self.in_picture(points)
+        return ((places >= -0.5) & (places <= self.size - 0.5)).all(2)
+
     def mirrored(self, twins: Tensor) -> "Closeups":
         """Flip left and right, and give each point its twin's place."""
         x, y = self.points[:, twins].unbind(2)
-        return Closeups(self.images.flip(3), torch.stack([self.images.shape[3] - 1 - x, y], 2), self.origin, self.step)
+        return replace(self, images=self.images.flip(3), points=torch.stack([self.images.shape[3] - 1 - x, y], 2))
 
     def windows(self, placement: Similarity, resolution: int, span: float = WINDOW_SPAN) -> Float[Tensor, "B 1 W W"]:
         """Read each face upright and `resolution` pixels across. `placement` takes face sizes to the cut-out."""

@@ -122,7 +122,13 @@ class AIAFitter:
         drift = None if start.detected is None else float(point_to_point(points, start.detected) / extent(points))
         shape_rms = float(shape.norm()) / max(len(shape), 1) ** 0.5
         quality = AIAQuality(
-            float(aligned.likeness[row]), shape_rms, share_inside(points, size), float(extent(points)), drift
+            likeness=float(aligned.likeness[row]),
+            shape_rms=shape_rms,
+            inside=share_inside(points, size),
+            size=float(extent(points)),
+            drift=drift,
+            agreement=float(aligned.agreement[row]),
+            weakest_part=float(aligned.weakest_part[row]),
         )
         message = quality.complaint(self.settings.quality)
         return AIAFace(

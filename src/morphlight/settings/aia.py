@@ -76,6 +76,8 @@ class AIATrainSettings:
 @dataclass(frozen=True)
 class AIAQualitySettings:
     min_likeness: float
+    min_agreement: float
+    min_weakest_part: float
     max_shape_rms: Positive
     min_inside: _Share
     min_size: NonNegative
