@@ -18,10 +18,11 @@ output:
   tensorboard_faces: 4
 
 quality:   # a fit past any of these is poor_fit
-  min_likeness: 0.6    # its edges' correlation with the mean face's in the same light, over that in training
-  min_agreement: 0.42  # that correlation at the finest level of the fit, outline included
-  min_weakest_part: 0.25   # of seven parts of the face, the least correlation with the fitted texture
-  max_shape_rms: 2.0   # standard deviations
-  min_inside: 0.6      # the share of its points that lie in the picture
-  min_size: 16.0       # pixels along its longer side
-  max_drift: 0.04      # the mean distance, in face sizes, from a start that follows the detector's mesh
+  min_likeness: 0.6         # its edges' correlation with the mean face's in the same light, over that in training
+  min_agreement: 0.42       # that correlation itself, at the finest level of the fit and with the outline
+  min_weakest_part: 0.25    # of seven parts of the face, the least correlation with the fitted texture
+  unconfirmed_margin: 0.1   # added to the last where no mesh from the detector confirms the points
+  max_shape_rms: 2.0        # standard deviations
+  min_inside: 0.6           # the share of its points that lie in the picture
+  min_size: 16.0            # pixels along its longer side
+  max_drift: 0.04           # the mean distance, in face sizes, from a start that follows the detector's mesh

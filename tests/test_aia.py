@@ -183,7 +183,7 @@ def test_a_fit_never_reads_a_result_or_leaves_its_device(aia_fitter, faces):
 
 
 def test_a_fit_that_is_right_only_in_part_is_never_ok(photo, face):
-    fitter, pixels = AIAFitter(device="cpu"), np.array(Image.open(photo))
+    fitter, pixels = AIAFitter("quality.unconfirmed_margin=0", device="cpu"), np.array(Image.open(photo))
     assert fitter.fit(pixels, face.landmarks)[0].status == "ok"
     # One side of the jaw is moved further out than the fit can follow.
     left, top = int(face.landmarks[54, 0]) + 5, int(face.landmarks[29, 1])

@@ -42,7 +42,8 @@ class AIAQuality:
             return f"What lies under the points is not like the model's faces (likeness {self.likeness:.2f}). {_ADVICE}"
         if self.agreement is not None and not self.agreement >= limits.min_agreement:
             return f"Too few of the face's edges lie where the points put them, as in very hard light. {_ADVICE}"
-        if self.weakest_part is not None and not self.weakest_part >= limits.min_weakest_part:
+        weakest = limits.min_weakest_part + limits.unconfirmed_margin * (self.drift is None)
+        if self.weakest_part is not None and not self.weakest_part >= weakest:
             return f"A part of the face is misplaced, hidden, or lost in shadow. {_ADVICE}"
         if not self.shape_rms <= limits.max_shape_rms:
             return f"The shape is {self.shape_rms:.1f} standard deviations from the model's mean. {_ADVICE}"

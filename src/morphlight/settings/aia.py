@@ -78,6 +78,7 @@ class AIAQualitySettings:
     min_likeness: float
     min_agreement: float
     min_weakest_part: float
+    unconfirmed_margin: NonNegative
     max_shape_rms: Positive
     min_inside: _Share
     min_size: NonNegative
