@@ -3,10 +3,13 @@ from pathlib import Path
 
 import hydra
 import pytest
+import yaml
 from omegaconf import OmegaConf
 
+from morphlight.settings.aia import AIATrainSettings
 from morphlight.settings.compose import CONF, SettingsError, compose, from_dict, keyword_overrides, sweep, to_yaml
 from morphlight.settings.schema import Settings, TrainSettings
+from morphlight.settings.views import RenderSettings
 
 OPTIONS = sorted(set(CONF.glob("*/*.yaml")) - set(CONF.glob("aia_*/*")))
 
@@ -50,9 +53,15 @@ def test_keywords():
 @pytest.mark.parametrize(
     ("override", "message"),
     [
-        ("max_face=1", "max_face"),
+        ("max_face=1", "no setting max_face. Did you mean max_faces?"),
+        ("prest=fast", "Did you mean preset?"),
+        ("preset=fsat", "no preset=fsat. Did you mean fast?"),
+        ("identity=Folder", "Did you mean folder?"),
+        ("reach_mm=3", "Did you mean costs.edge.reach_mm"),
+        ("light.lamps=2", "needs light=phong"),
+        ("zzz=1", "no setting zzz. `--cfg job` lists"),
         ("+max_face=1", "max_face"),
-        ("costs.edge.wieght=1", "wieght"),
+        ("costs.edge.wieght=1", "wieght. Did you mean costs.edge.weight?"),
         ("+costs.edge.wieght=1", "wieght"),
         ("+preset.stages.own={steps:1,free:[pose],costs:[],smaples:9}", "smaples"),
         ("+preset.stages.own={steps:1,free:[nose],costs:[]}", "nose"),
@@ -85,6 +94,16 @@ def test_mistyped_training_settings_are_refused():
 def test_model_paths_are_taken_as_typed(name):
     settings = compose(Settings, list(keyword_overrides({"model": Path(name)})))
     assert settings.model.source == str(Path(name).expanduser().absolute())
+
+
+def test_any_model_path_can_be_saved():
+    settings = compose(Settings, ["model=/a ${b, é"])
+    assert yaml.safe_load(to_yaml(settings))["model"]["source"] == "/a ${b, é"
+
+
+def test_text_needs_no_quotes_of_hydras():
+    assert compose(RenderSettings, ["background=#80ff00"]).background == "#80ff00"
+    assert compose(AIATrainSettings, ["credit=José d'Arc, 李"]).credit == "José d'Arc, 李"
 
 
 def test_the_last_model_wins():

@@ -24,13 +24,13 @@ from morphlight.io.points import PointsError
 from morphlight.model.file import ModelError
 from morphlight.run import Outcome, PointSource, Record, journal
 from morphlight.run.finding import NO_FACE, Found
-from morphlight.run.folder import TENSORBOARD, OutputFolder, flattened, model_bytes
+from morphlight.run.folder import TENSORBOARD, OutputFolder, model_bytes
 from morphlight.run.photos import decode, read_hashed
 from morphlight.run.records import FAILED, FITTED, error_fields
 from morphlight.run.resume import Plan, plan_run
 from morphlight.run.summary import summary_metrics, write_summary
 from morphlight.run.writing import JPEG_QUALITY, FaceWriter, short_stem
-from morphlight.settings.compose import to_dict
+from morphlight.settings.compose import flattened, to_dict
 
 if TYPE_CHECKING:
     from morphlight.aia.tensorboard import AIAFitLog

@@ -49,7 +49,8 @@ def _parse(argv: list[str]) -> argparse.Namespace:
     # With subcommands, argparse takes only the first run of words; those after a flag come back as unknown.
     arguments, rest = parser.parse_known_args(argv[:end])
     if unknown := [word for word in rest if word.startswith("-") or "words" not in arguments]:
-        arguments.parser.error(f"unrecognized arguments: {' '.join(unknown)}")
+        advice = ". A setting has no dashes, as in preset=fast" * ("words" in arguments)
+        arguments.parser.error(f"unrecognized arguments: {' '.join(unknown)}{advice}")
     arguments.words = [*getattr(arguments, "words", []), *rest]
     arguments.literal_paths = argv[end + 1 :]
     return arguments

@@ -29,7 +29,7 @@ from morphlight.run.marker import (
 )
 from morphlight.run.parquet import write_parquet
 from morphlight.run.records import to_line
-from morphlight.settings.compose import to_dict, to_yaml
+from morphlight.settings.compose import flattened, to_dict, to_yaml
 
 RESULTS, CONFIG, SUMMARY, FACES, TENSORBOARD = "results.jsonl", "config.yaml", "summary.json", "faces", "tensorboard"
 OVERLAYS, PARQUET = "overlays", "results.parquet"
@@ -195,11 +195,3 @@ def model_bytes(file: Path, digest: str, save: Callable[[Path], None]) -> bytes:
     with TemporaryDirectory() as scratch:
         save(file := Path(scratch, "model"))
         return file.read_bytes()
-
-
-def flattened(values: dict[str, Any], prefix: str = "") -> dict[str, Any]:
-    """Return nested settings under dotted keys."""
-    flat: dict[str, Any] = {}
-    for key, value in values.items():
-        flat |= flattened(value, f"{prefix}{key}.") if isinstance(value, dict) else {f"{prefix}{key}": value}
-    return flat

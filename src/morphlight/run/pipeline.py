@@ -13,7 +13,7 @@ from morphlight.io.video import is_video
 from morphlight.run import cluster, journal
 from morphlight.run.engine import finished_photos, open_pool
 from morphlight.run.finding import HintSource, given_for
-from morphlight.run.folder import TENSORBOARD, OutputFolder, flattened
+from morphlight.run.folder import TENSORBOARD, OutputFolder
 from morphlight.run.frames import FrameReader
 from morphlight.run.parquet import check_pyarrow
 from morphlight.run.records import FAILED, FITTED, Record
@@ -21,7 +21,7 @@ from morphlight.run.resume import Plan, plan_run
 from morphlight.run.summary import summary_metrics, write_summary
 from morphlight.run.videos import VideoRun
 from morphlight.run.writing import Finished, Writer
-from morphlight.settings.compose import to_dict
+from morphlight.settings.compose import flattened, to_dict
 
 if TYPE_CHECKING:
     from morphlight.report.tensorboard import FitLog

@@ -1,21 +1,24 @@
 """From conf/ and Hydra overrides to checked settings, with no Hydra run, so that it also works inside a user's own."""
 
 import json
+import re
 from collections.abc import Iterator, Mapping, Sequence
+from difflib import get_close_matches
 from itertools import product
 from pathlib import Path
 from typing import Any, TypeVar
 
+import yaml
 from hydra._internal.config_loader_impl import ConfigLoaderImpl
 from hydra._internal.config_search_path_impl import ConfigSearchPathImpl
 from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.core.override_parser.types import Quote, QuotedString
 from hydra.core.plugins import Plugins
 from hydra.errors import HydraException, OverrideParseException
 from hydra.types import RunMode
 from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 from pydantic import TypeAdapter, ValidationError
-from yaml import YAMLError
 
 from morphlight.settings.aia import AIAFitSettings, AIARenderSettings, AIATrainSettings
 from morphlight.settings.export import ExportSettings
@@ -37,6 +40,10 @@ _ROOT_FILES: dict[type, str] = {
     AIAFitSettings: "aia_fit",
     AIARenderSettings: "aia_render",
 }
+_UNKNOWN_KEY = re.compile(r"Could not override '([^']+)'")
+_UNKNOWN_OPTION = re.compile(r"Could not find '(\w+)/([^']*)'")
+# A value such as José or #fff, which is plainly text, yet which Hydra's grammar takes only in quotes.
+_PLAIN_TEXT = re.compile(r"""(?P<key>[^=]+)=(?P<text>[^\[{'"]*[^\x00-\x7f].*|#.*)""")
 
 
 class SettingsError(ValueError):
@@ -64,16 +71,61 @@ def compose(kind: type[AnySettings], overrides: Sequence[str] = (), config_dir: 
         raise SettingsError("model= needs a name, such as default, or the path of a model file.")
     try:
         rest = [item for item in overrides if item not in paths]
-        config = loader.load_configuration(_ROOT_FILES[kind], rest, RunMode.RUN, from_shell=False)
-        keys = [str(key) for key in config if key != "hydra"]
-        values: Any = OmegaConf.to_container(OmegaConf.masked_copy(config, keys), resolve=True)
+        values = _loaded(loader, kind, rest)
     except OverrideParseException as error:
         raise SettingsError(f"{error.override} cannot be read: {str(error).splitlines()[0]}") from error
-    except (HydraException, OmegaConfBaseException, YAMLError, ValueError) as error:
+    except (HydraException, OmegaConfBaseException, yaml.YAMLError, ValueError) as error:
+        if unknown := _UNKNOWN_KEY.match(str(error)):
+            raise SettingsError(_about_unknown(unknown[1], loader, kind, rest)) from error
+        if missing := _UNKNOWN_OPTION.search(str(error)):
+            group, option = missing.groups()
+            if choices := loader.get_group_options(group):
+                raise SettingsError(f"There is no {group}={option}. {_advice(option, choices)}") from error
         raise SettingsError(str(error).split("\nConfig search path")[0].strip() or str(error.__cause__)) from error
     if paths and models[-1] == paths[-1]:
         values["model"] = {"source": str(Path(paths[-1].removeprefix("model=")).expanduser().absolute())}
     return from_dict(kind, values)
+
+
+def _loaded(loader: ConfigLoaderImpl, kind: type, overrides: Sequence[str]) -> Any:
+    config = loader.load_configuration(_ROOT_FILES[kind], list(map(_quoted, overrides)), RunMode.RUN, from_shell=False)
+    keys = [str(key) for key in config if key != "hydra"]
+    return OmegaConf.to_container(OmegaConf.masked_copy(config, keys), resolve=True)
+
+
+def _quoted(override: str) -> str:
+    plain = _PLAIN_TEXT.fullmatch(override)
+    return f"{plain['key']}={QuotedString(plain['text'], Quote.single).with_quotes()}" if plain else override
+
+
+def _about_unknown(key: str, loader: ConfigLoaderImpl, kind: type, overrides: Sequence[str]) -> str:
+    """Name the settings that a mistyped one may stand for. Hydra's own advice, to append it with +, never helps."""
+    defaults = yaml.safe_load((CONF / f"{_ROOT_FILES[kind]}.yaml").read_bytes()).get("defaults", [])
+    groups = [name for entry in defaults if isinstance(entry, dict) for name in entry]
+    chosen = [item for item in overrides if item.partition("=")[0] in groups]
+    known = [*groups, *flattened(_loaded(loader, kind, chosen))]
+    if (group := key.partition(".")[0]) in groups:
+        for option in loader.get_group_options(group):
+            if key in flattened(_loaded(loader, kind, [*chosen, f"{group}={option}"])):
+                return f"The setting {key} needs {group}={option}."
+    ending = [name for name in known if name.endswith((f".{key}", f"_{key}"))]
+    if near := ending[:3] or get_close_matches(key.lower(), known, 1):
+        return f"There is no setting {key}. Did you mean {' or '.join(near)}?"
+    return f"There is no setting {key}. `--cfg job` lists them all."
+
+
+def _advice(typed: object, choices: Sequence[str]) -> str:
+    near = get_close_matches(str(typed).lower(), choices, 1)
+    return "".join(f"Did you mean {each}? " for each in near) + f"The choices are {', '.join(choices)}."
+
+
+def _explained(fault: Any) -> str:
+    setting = f"{'.'.join(map(str, fault['loc']))}={fault['input']}"
+    if fault["type"] == "literal_error" and (choices := re.findall(r"'([^']*)'", fault["ctx"]["expected"])):
+        return f"There is no {setting}. {_advice(fault['input'], choices)}"
+    if fault["loc"][-1:] == ("device",):
+        return f"There is no {setting}. The choices are auto, cpu, cuda, cuda:N."
+    return f"{setting}: {fault['msg']}."
 
 
 def from_dict(kind: type[AnySettings], values: Mapping[str, Any]) -> AnySettings:
@@ -81,8 +133,7 @@ def from_dict(kind: type[AnySettings], values: Mapping[str, Any]) -> AnySettings
     try:
         return TypeAdapter(kind).validate_python(values)
     except ValidationError as error:
-        faults = [f"{'.'.join(map(str, fault['loc']))}={fault['input']}: {fault['msg']}" for fault in error.errors()]
-        raise SettingsError("; ".join(faults)) from error
+        raise SettingsError(" ".join(map(_explained, error.errors()))) from error
 
 
 def to_dict(settings: object) -> dict[str, Any]:
@@ -90,9 +141,18 @@ def to_dict(settings: object) -> dict[str, Any]:
     return TypeAdapter(type(settings)).dump_python(settings, mode="json")
 
 
+def flattened(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    """Return nested settings under dotted keys."""
+    flat: dict[str, Any] = {}
+    for key, value in values.items():
+        flat |= flattened(value, f"{prefix}{key}.") if isinstance(value, dict) else {f"{prefix}{key}": value}
+    return flat
+
+
 def to_yaml(settings: object) -> str:
     """Return settings as they are saved beside results."""
-    return OmegaConf.to_yaml(to_dict(settings))
+    # Not through OmegaConf, which would read a "${" in a path as its own.
+    return yaml.safe_dump(to_dict(settings), allow_unicode=True, sort_keys=False)
 
 
 def keyword_overrides(keywords: Mapping[str, Any], prefix: str = "") -> Iterator[str]:
