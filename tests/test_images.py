@@ -1,4 +1,5 @@
 import io
+import os
 import struct
 import zlib
 
@@ -85,17 +86,44 @@ def test_damaged_metadata_is_ignored(metadata):
         (b"<html>Not found</html>", "not a picture"),
         (encoded(Image.fromarray(PIXELS))[:-200], "truncated"),
         (encoded(Image.fromarray(PIXELS), "JPEG")[:-200], "truncated"),
-        (png_claiming(13_300, 13_300), "175 megapixels"),
-        (png_claiming(100_000, 100_000), "175 megapixels"),
+        (png_claiming(14_500, 14_500), "210 megapixels"),
+        (png_claiming(100_000, 100_000), "210 megapixels"),
     ],
     ids=["empty", "text", "short png", "short jpeg", "just too large", "far too large"],
 )
-@pytest.mark.filterwarnings("ignore::PIL.Image.DecompressionBombWarning")
 def test_a_bad_file_is_named_with_the_cause(tmp_path, content, cause):
     path = tmp_path / "photo.jpg"
     path.write_bytes(content)
     with pytest.raises(UnreadableImage, match=rf"photo\.jpg.*{cause}"):
         read_image(path)
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_phones_200_megapixels_are_not_refused_for_their_size():
+    usual = Image.MAX_IMAGE_PIXELS
+    with pytest.raises(UnreadableImage, match="truncated"):
+        read_image(png_claiming(16_320, 12_240))
+    assert usual == Image.MAX_IMAGE_PIXELS
+
+
+def test_a_named_pipe_is_not_waited_for(tmp_path):
+    os.mkfifo(tmp_path / "photo.jpg")
+    with pytest.raises(UnreadableImage, match="not an ordinary file"):
+        read_image(tmp_path / "photo.jpg")
+
+
+@pytest.mark.parametrize(
+    ("file_format", "mode"),
+    [("AVIF", "RGB"), ("HEIF", "RGB"), ("MPO", "RGB"), ("TIFF", "CMYK"), ("WEBP", "RGBA"), ("PPM", "L")],
+)
+def test_a_picture_is_told_by_its_content_and_turned_upright(tmp_path, photo, file_format, mode):
+    upright, exif = Image.open(photo).reduce(2).convert(mode), Image.Exif()
+    exif[ORIENTATION] = 6
+    stored = upright if file_format == "PPM" else upright.rotate(90, expand=True)
+    options = {"TIFF": {}, "MPO": {"save_all": True, "append_images": [upright], "quality": 95}}
+    content = encoded(stored, file_format, exif=exif.tobytes(), **options.get(file_format, {"quality": 95}))
+    (tmp_path / "photo.PNG").write_bytes(content)
+    assert np.abs(np.asarray(read_image(tmp_path / "photo.PNG"), float) - np.asarray(upright.convert("RGB"))).mean() < 4
 
 
 def test_missing_files_and_folders(tmp_path):

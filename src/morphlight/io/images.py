@@ -4,6 +4,7 @@ import contextlib
 import io
 import math
 import os
+import threading
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -21,8 +22,8 @@ IMAGE_SUFFIXES = frozenset({
 })  # fmt: skip
 """The lower-case endings by which a folder's pictures are told from its other files."""
 
-MAX_PIXELS = 175_000_000
-"""The largest picture that is read: above any medium-format camera, and just under Pillow's own refusal."""
+MAX_PIXELS = 210_000_000
+"""The largest picture that is read: above any medium-format camera, and a phone's 200 megapixels."""
 
 ImageLike = str | Path | np.ndarray | torch.Tensor | Image.Image
 
@@ -30,6 +31,7 @@ ImageLike = str | Path | np.ndarray | torch.Tensor | Image.Image
 _FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF", "PPM", "AVIF", "HEIF", "JPEG2000", "TGA")
 _SENSOR_SHAPES = [4 / 3, 3 / 2, 16 / 9]
 _CHANNEL_COUNTS = (1, 3, 4)
+_PILLOW_LIMIT_LOCK = threading.Lock()
 _FLOAT_OVERSHOOT = 0.05  # bicubic resizing and rounding leave values a little outside [0, 1]
 
 
@@ -91,8 +93,9 @@ def _open_stream(source: Path | bytes) -> BinaryIO:
     try:
         if path.is_dir():
             raise UnreadableImage(f"{path} is a folder, not a picture")
-        # A pipe can't be rewound.
-        return path.open("rb") if path.is_file() else io.BytesIO(path.read_bytes())
+        if path.exists() and not path.is_file():  # opening a pipe would wait for ever
+            raise UnreadableImage(f"{path} is not an ordinary file: save the picture to one")
+        return path.open("rb")
     except FileNotFoundError:
         raise UnreadableImage(f"{path} is missing: there is no such file") from None
     except OSError as error:
@@ -102,7 +105,7 @@ def _open_stream(source: Path | bytes) -> BinaryIO:
 def _decode(stream: BinaryIO, name: str) -> Image.Image:
     too_large = f"{name} is too large: the limit is {MAX_PIXELS // 1_000_000} megapixels; scale it down"
     try:
-        with Image.open(stream, formats=_FORMATS) as opened:
+        with _opened(stream) as opened:
             if opened.width * opened.height <= MAX_PIXELS:
                 return _upright_srgb(opened)
     except UnidentifiedImageError:
@@ -116,6 +119,16 @@ def _decode(stream: BinaryIO, name: str) -> Image.Image:
     except Exception as error:  # the decoders share no error type
         raise UnreadableImage(f"{name} is truncated or damaged: {str(error).strip()}") from error
     raise UnreadableImage(too_large)
+
+
+def _opened(stream: BinaryIO) -> Image.Image:
+    """Read the header without Pillow's own limit, which warns of a phone's 108 megapixels and refuses its 200."""
+    with _PILLOW_LIMIT_LOCK:
+        usual, Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS, None
+        try:
+            return Image.open(stream, formats=_FORMATS)
+        finally:
+            Image.MAX_IMAGE_PIXELS = usual
 
 
 def _upright_srgb(picture: Image.Image) -> Image.Image:
