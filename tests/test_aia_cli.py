@@ -1,5 +1,6 @@
 import csv
 import json
+import resource
 import shutil
 
 import numpy as np
@@ -136,6 +137,18 @@ def test_render_draws_every_view_and_overwrites_only_when_asked(root, tmp_path):
     assert len(list(tmp_path.glob("modes-*.png"))) == 4
     assert aia(*call, "view=relit", "relight=[40,10]") == 2
     assert aia(*call, "view=relit", "relight=[40,10]", "--overwrite") == 0
+
+
+def test_a_full_disk_leaves_no_half_written_picture(root, tmp_path, capsys):
+    usual = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (2000, usual[1]))
+    try:
+        assert aia("render", root / "front.fit", "view=identity", "-o", tmp_path) == 2
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, usual)
+    assert not [*tmp_path.glob("*.png"), *tmp_path.glob("*.partial")]
+    assert aia("render", root / "front.fit", "view=identity", "-o", tmp_path) == 0
+    assert len(list(tmp_path.glob("*.png"))) == 3
 
 
 def test_evaluate_writes_errors_and_a_plot(root, tmp_path):

@@ -96,3 +96,12 @@ def test_shape_expression_and_grounds(face):
 def test_mistakes_are_named(face, options, message):
     with pytest.raises(ValueError, match=message):
         face.render(**options)
+
+
+def test_a_face_too_large_to_edit_whole_is_put_back_in_the_same_place(face, photo, monkeypatch):
+    whole = face.render(yaw=15, light="left", into=photo)
+    monkeypatch.setattr("morphlight.views.retouching.MOST_PIXELS", 100_000)
+    reduced = face.render(yaw=15, light="left", into=photo)
+    original = torch.from_numpy(np.array(Image.open(photo))).permute(2, 0, 1) / 255
+    assert 0 < (reduced - whole).abs().mean() < 0.3 * (whole - original).abs().mean()
+    assert torch.equal(reduced[:, -20:], original[:, -20:])

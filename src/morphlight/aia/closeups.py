@@ -63,9 +63,11 @@ class Closeups:
             raise PointsError(f"The points lie outside the picture, which is {picture.width}×{picture.height}.")
         box = (corner + step * np.stack([first, last])).clip(0, limit)
         whole = np.stack([np.floor(box[0]), np.ceil(box[1])])
-        grey = picture.crop(tuple(whole.ravel().tolist())).convert("L")
+        # A huge face is reduced as it is cut, so that no copy of it is made.
+        factor, corners = int(step / 4), tuple(whole.astype(int).ravel().tolist())
+        grey = (picture.reduce(factor, corners) if factor > 1 else picture.crop(corners)).convert("L")
         (left, top), (right, bottom) = first.astype(int).tolist(), last.astype(int).tolist()
-        inner = tuple((box - whole[0]).ravel().tolist())
+        inner = tuple(((box - whole[0]) / max(factor, 1)).ravel().tolist())
         grey = grey.resize((right - left, bottom - top), Image.Resampling.BILINEAR, inner)
         image = torch.from_numpy(np.array(grey))[None, None] / 255
         image = functional.pad(image, (left, side - right, top, side - bottom), mode="replicate")

@@ -15,6 +15,7 @@ from morphlight.aia.fitter import AIAFitter
 from morphlight.aia.measures import point_to_curve, point_to_point
 from morphlight.geometry.procrustes import align
 from morphlight.io.images import as_picture
+from morphlight.run.marker import replacing
 
 _CORNERS = torch.tensor([[1, 1], [1, -1], [-1, 1], [-1, -1]])
 
@@ -73,4 +74,5 @@ def plot_displacements(curves: Mapping[str, Mapping[float, Trials]], path: Path)
         axes.set_ylim(bottom=0)
         axes.grid(alpha=0.3)
         axes.legend()
-    figure.savefig(path, dpi=120)
+    with replacing(path) as partial:
+        figure.savefig(partial, dpi=120, format=path.suffix[1:])

@@ -3,21 +3,27 @@
 import hashlib
 import os
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from pathlib import Path
 
+import torch
+from jaxtyping import Float
 from PIL import Image
+from torch import Tensor
 
 from morphlight.aia.drawing import mode_sheets
 from morphlight.aia.face import AIAFace
 from morphlight.aia.fitter import AIAFitter
 from morphlight.aia.model import AIAModel
 from morphlight.aia.records import AIAResults
-from morphlight.io.images import UnreadableImage, to_picture
+from morphlight.io.images import UnreadableImage, as_png
 from morphlight.run import Record, RunError
+from morphlight.run.marker import write_whole
 from morphlight.run.photos import LastPhoto
 from morphlight.run.products import claimed
 from morphlight.run.writing import short_stem
 from morphlight.settings.aia import AIARenderSettings
+from morphlight.views.retouching import retouched
 from morphlight.views.staging import Lighting, lamp_direction
 
 _FACE_VIEWS = ("reconstruction", "identity", "normalised", "relit")
@@ -46,12 +52,13 @@ def render_aia(
     photo_of = LastPhoto()
     with claimed(folder, "aia-render", settings, inputs, names, overwrite):
         for name, sheet in zip(names, sheets.values(), strict=False):
-            sheet.save(folder / name)
+            write_whole(folder / name, as_png(sheet))
             yield folder / name
         for line, face in faces:
             try:
                 for view in views:
-                    _drawn(face, photo_of(line), view, light or settings.relight).save(folder / _name(line, view))
+                    picture = _drawn(face, photo_of(line), view, light or settings.relight)
+                    write_whole(folder / _name(line, view), as_png(picture))
                     yield folder / _name(line, view)
             except RunError as error:
                 report(str(error))
@@ -93,6 +100,14 @@ def _name(line: Record, view: str) -> str:
 
 
 def _drawn(face: AIAFace, photo: Image.Image, view: str, light: Lighting | AIAFace) -> Image.Image:
-    if view in ("normalised", "relit"):
-        return to_picture(face.relight(photo, light if view == "relit" else "neutral"))
-    return to_picture(face.render("fitted" if view == "reconstruction" else "neutral", into=photo))
+    corners = face.model.shape.vertices(torch.tensor(face.landmarks))
+    left, top = corners.amin(0).floor().clamp(min=0).int().tolist()
+    right, bottom = (corners.amax(0).ceil() + 1).int().tolist()
+
+    def edit(part: Image.Image, factor: int) -> Float[Tensor, "3 H W"]:
+        there = replace(face, landmarks=(face.landmarks + 0.5 - (left, top)) / factor - 0.5, image_size=part.size)
+        if view in ("normalised", "relit"):
+            return there.relight(part, light if view == "relit" else "neutral")
+        return there.render("fitted" if view == "reconstruction" else "neutral", into=part)
+
+    return retouched(photo, (left, top, right, bottom), edit)

@@ -40,7 +40,7 @@ def run(arguments: argparse.Namespace) -> int:
     from morphlight.aia.fitter import AIAFitter
     from morphlight.io.points import PointsError
     from morphlight.run import RunError
-    from morphlight.run.marker import fresh_folder
+    from morphlight.run.marker import fresh_folder, write_whole
     from morphlight.run.products import claimed
     from morphlight.settings.aia import AIAFitSettings
 
@@ -61,7 +61,7 @@ def run(arguments: argparse.Namespace) -> int:
         except PointsError as error:
             raise RunError(f"A displaced start can't be used. {error} Use smaller --displacements.") from error
         rows = [{"displacement": pixels, **each.figures()} for pixels, each in trials.items()]
-        (folder / _ERRORS).write_text(json.dumps(rows, indent=2) + "\n")
+        write_whole(folder / _ERRORS, f"{json.dumps(rows, indent=2)}\n".encode())
         plot_displacements({fitter.model.info.name: trials}, folder / _PLOT)
     say("  ".join(rows[0]))
     for row in rows:

@@ -53,5 +53,6 @@ def run(arguments: argparse.Namespace) -> int:
         files = render_aia(
             source, settings, folder, inputs=inputs, light=light, overwrite=arguments.overwrite, report=faults
         )
-        say(f"Drew {sum(1 for _ in files)} pictures: {folder}")
+        drawn = list(files)
+        say(f"Drew {drawn[0]}" if len(drawn) == 1 else f"Drew {len(drawn)} pictures: {folder}")
     return faults.exit_status

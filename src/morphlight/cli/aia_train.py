@@ -39,6 +39,7 @@ def run(arguments: argparse.Namespace) -> int:
     """Train a model."""
     from morphlight.aia import save_aia, train_aia
     from morphlight.run import RunError
+    from morphlight.run.marker import write_whole
     from morphlight.settings.aia import AIATrainSettings
     from morphlight.settings.compose import to_yaml
 
@@ -56,7 +57,7 @@ def run(arguments: argparse.Namespace) -> int:
         model = train_aia(paths, lighting=arguments.lighting, settings=settings, report=faults)
         file.parent.mkdir(parents=True, exist_ok=True)
         save_aia(model, file)
-        Path(f"{file}.yaml").write_text(to_yaml(settings), "utf-8")
+        write_whole(Path(f"{file}.yaml"), to_yaml(settings).encode())
         if settings.tensorboard:
             from morphlight.aia.tensorboard import log_model
 

@@ -16,12 +16,12 @@ from torch import Tensor
 from morphlight.geometry.camera import Camera
 from morphlight.geometry.rotations import angle_between
 from morphlight.geometry.sampling import pixel_grid, sample_pixels
-from morphlight.io.images import to_picture
 from morphlight.model.morphable import MorphableModel
 from morphlight.render.rasterise import rasterise
 from morphlight.render.renderer import Fragments
 from morphlight.views.drawing import Subject
 from morphlight.views.filters import blurred, local_mean, ramp
+from morphlight.views.retouching import retouched
 from morphlight.views.staging import pivot
 
 _WINDOW_MM = 440.0
@@ -47,10 +47,7 @@ def paste(
     *middle, distance = old_camera.screen(pivot(model)[None, None])[0, 0].tolist()
     side = max(round(_WINDOW_MM * float(old_camera.focal) / distance), 1)
     left, top = (round(along - side / 2) for along in middle)
-    box = max(left, 0), max(top, 0), min(left + side, photo.width), min(top + side, photo.height)
-    result = photo.copy()
-    if box[2] <= box[0] or box[3] <= box[1]:
-        return result
+    box = max(left, 0), max(top, 0), left + side, top + side
     corner, zoom, mm = torch.tensor([[left, top]]), _MAP_SIZE / side, _MAP_SIZE / _WINDOW_MM
     old_head, old_face, old_ears = _masks(model, old_vertices, old_camera.resampled(corner, zoom)).chunk(3)
     head, face, ears = _masks(model, subject.vertices, camera.resampled(corner, zoom)).chunk(3)
@@ -66,20 +63,23 @@ def paste(
     nearby = blurred(wanted * head, _FEATHER_MM * mm) / blurred(head, _FEATHER_MM * mm).clamp(min=1e-3)
     cover = ramp(nearby, 0.1, 0.9) * ramp(blurred(head, 1.5 * mm), 0.45, 0.95)
 
-    crop = torch.from_numpy(np.array(photo.crop(box))).permute(2, 0, 1) / 255
-    pixels = pixel_grid((crop.shape[1], crop.shape[2]), crop)[None]
-    in_window = pixels + torch.tensor([box[0] - left, box[1] - top])[:, None] + 0.5
     maps = torch.cat([shift / zoom, cover, blurred(head - ears, _FEATHER_MM * mm)])
-    shift, cover, near_head = sample_pixels(maps[None], in_window * zoom - 0.5).split([2, 1, 1], 1)
     drawn_zoom = min(_LARGEST_DRAWING / side, 1)
-    drawn = subject.draw(camera.resampled(corner, drawn_zoom), (round(side * drawn_zoom),) * 2)
-    layer = (sample_pixels(drawn[None], in_window * drawn_zoom - 0.5) * cover)[0].unflatten(1, crop.shape[1:])
-    around = sample_pixels(crop[None], pixels + shift).view_as(crop)
-    if relit:
-        gain = _log_gain(around, layer, _LIGHT_REACH_MM * side / _WINDOW_MM)
-        around = around * (gain * ramp(near_head, 0.4, 0.95).view_as(gain)).exp()
-    result.paste(to_picture(layer[:3] + (1 - layer[3:]) * around), box)
-    return result
+
+    def edit(part: Image.Image, factor: int) -> Float[Tensor, "3 H W"]:
+        crop = torch.from_numpy(np.array(part)).permute(2, 0, 1) / 255
+        pixels = pixel_grid((part.height, part.width), crop)[None]
+        in_window = (pixels + 0.5) * factor + torch.tensor([box[0] - left, box[1] - top])[:, None]
+        shift, cover, near_head = sample_pixels(maps[None], in_window * zoom - 0.5).split([2, 1, 1], 1)
+        drawn = subject.draw(camera.resampled(corner, drawn_zoom), (round(side * drawn_zoom),) * 2)
+        layer = (sample_pixels(drawn[None], in_window * drawn_zoom - 0.5) * cover)[0].unflatten(1, crop.shape[1:])
+        around = sample_pixels(crop[None], pixels + shift / factor).view_as(crop)
+        if relit:
+            gain = _log_gain(around, layer, _LIGHT_REACH_MM * side / factor / _WINDOW_MM)
+            around = around * (gain * ramp(near_head, 0.4, 0.95).view_as(gain)).exp()
+        return layer[:3] + (1 - layer[3:]) * around
+
+    return retouched(photo, box, edit)
 
 
 def _log_gain(photo: Float[Tensor, "3 H W"], layer: Float[Tensor, "4 H W"], reach: float) -> Float[Tensor, "1 H W"]:
