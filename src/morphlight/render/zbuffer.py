@@ -1,5 +1,6 @@
 """The built-in rasteriser: a z-buffer that visits only the pixels in each triangle's bounding box."""
 
+from contextlib import suppress
 from typing import Any
 
 import numba
@@ -24,7 +25,7 @@ def edge_functions(ax: Any, ay: Any, bx: Any, by: Any, cx: Any, cy: Any) -> tupl
 _edge_functions = numba.njit(inline="always")(edge_functions)
 
 
-@numba.njit(cache=True, nogil=True, error_model="numpy")
+@numba.njit(nogil=True, error_model="numpy")
 def _fill(
     screen: Float[np.ndarray, "B V 3"],
     triangles: Int[np.ndarray, "F 3"],
@@ -53,6 +54,10 @@ def _fill(
                     if min(a, b, c) >= 0 and a + b + c > nearness[mesh, y, x]:
                         nearness[mesh, y, x] = a + b + c
                         index[mesh, y, x] = triangle
+
+
+with suppress(RuntimeError):  # with neither the package nor the home folder writable, each process compiles it
+    _fill.enable_caching()
 
 
 def zbuffer_loop(
