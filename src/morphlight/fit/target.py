@@ -126,7 +126,7 @@ def is_monochrome(window: UInt8[np.ndarray, "H W 3"]) -> bool:
     colours = np.asarray(Image.fromarray(window).resize((96, 96), Image.Resampling.NEAREST), float).reshape(-1, 3)
     brightness, chroma = colours.mean(1) / 255, np.diff(colours, axis=1)
     curves = np.polynomial.chebyshev.chebvander(2 * brightness - 1, _TINT_DEGREE)
-    misfit = chroma - curves @ np.linalg.lstsq(curves, chroma, rcond=None)[0]
+    misfit = chroma - curves @ np.linalg.lstsq(curves.T @ curves, curves.T @ chroma, rcond=None)[0]
     # JPEG smears chroma across edges, which cancels over a block, whereas the colour of lips or ground doesn't.
     blocks = misfit.reshape(32, 3, 32, 3, 2).mean((1, 3))
     return bool(np.quantile(np.abs(blocks).mean(2), 0.995) < _GREY_CHROMA)

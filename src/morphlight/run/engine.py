@@ -94,8 +94,10 @@ def _finishing(pool: Pool[Fitter], batch: Sequence[Found], solved: Sequence[Sequ
     step = _DRAWN_TOGETHER if wanted_files(settings) else _DESCRIBED_TOGETHER
     if settings.identity == "folder":
         step = len(batch)
-    # A worker has its own `terms`, which hold the whole model.
-    bare = [[_with_terms(face, None) for face in faces] for faces in solved]
+    # A worker has its own `terms`, which hold the whole model. Only pictures and lamps need the photo's window.
+    looked_at = wanted_files(settings) or settings.identity == "folder" or settings.light.model != "sh"
+    left_out = dict.fromkeys(["terms"] if looked_at else ["terms", "target"])
+    bare = [[_with(face, left_out) for face in faces] for faces in solved]
     parts = [slice(at, at + step) for at in range(0, len(batch), step)]
     return [(photos[part], pool.submit(_finish, photos[part], bare[part])) for part in parts]
 
@@ -113,7 +115,7 @@ def _solve_and_finish(fitter: Fitter, batch: Sequence[Found]) -> list[Finished]:
 
 
 def _finish(fitter: Fitter, photos: Sequence[Found], solved: Sequence[Sequence[Solved]]) -> list[Finished]:
-    whole = [[_with_terms(face, fitter.terms) for face in faces] for faces in solved]
+    whole = [[_with(face, {"terms": fitter.terms}) for face in faces] for faces in solved]
     return finish_photos(fitter.settings, photos, whole)
 
 
@@ -121,5 +123,5 @@ def _without_starts(photos: Iterable[Found]) -> list[Found]:
     return [replace(photo, starts=[]) for photo in photos]
 
 
-def _with_terms(face: Solved, terms: Any) -> Solved:
-    return replace(face, terms=terms) if isinstance(face, Face) else face
+def _with(face: Solved, parts: dict[str, Any]) -> Solved:
+    return replace(face, **parts) if isinstance(face, Face) else face

@@ -31,7 +31,6 @@ _DECIMALS = {
     "identity": 6, "albedo": 5, "landmarks": 3, "landmarks_3d": 4, "pixel_error": 5, "quality": 5,
     "gaze": 4, "uncertainty": 3, "likeness": 3, "convergence": 2,
 }  # fmt: skip
-_ARRAYS = ("rotation", "translation", "intrinsics", "identity", "albedo", "landmarks", "landmarks_3d")
 
 
 def new_record(**fields: Any) -> Record:
@@ -64,10 +63,10 @@ def error_fields(error: Exception) -> Record:
 
 def to_line(record: Record) -> bytes:
     """Return strict JSON in ASCII, whose escapes also carry file names that are not UTF-8."""
-    # Most of a line is arrays of numbers, which pydantic writes ten times as fast as `json`. It refuses such names.
-    arrays = {name: record[name] for name in _ARRAYS if record.get(name) is not None}
-    line = compact({name: value for name, value in record.items() if name not in arrays})
-    return (line[:-1] + b"," + to_json(arrays, inf_nan_mode="null")[1:] if arrays else line) + b"\n"
+    # Most of a line is numbers, which pydantic writes ten times as fast as `json`. It refuses such names, though.
+    numbers = {name: record[name] for name in _DECIMALS if name in record}
+    rest, tail = {name: record[name] for name in record if name not in numbers}, to_json(numbers, inf_nan_mode="null")
+    return (compact(rest)[:-1] + b"," + tail[1:] if numbers and rest and tail.isascii() else compact(record)) + b"\n"
 
 
 def compact(record: Record) -> bytes:

@@ -79,11 +79,11 @@ class _Pickler(pickle.Pickler):
         if type(value) is not torch.Tensor:
             return NotImplemented
         array = value.numpy(force=True)
-        return _tensor, (array.tobytes(), array.dtype.str, array.shape)
+        return _tensor, (pickle.PickleBuffer(array.ravel().data), array.dtype.str, array.shape)
 
 
-def _tensor(content: bytes, kind: str, shape: tuple[int, ...]) -> torch.Tensor:
-    return torch.from_numpy(np.ndarray(shape, kind, bytearray(content)))
+def _tensor(content: bytearray, kind: str, shape: tuple[int, ...]) -> torch.Tensor:
+    return torch.from_numpy(np.ndarray(shape, kind, content))
 
 
 def _pipe() -> tuple[int, int]:
