@@ -19,11 +19,14 @@ from morphlight.run import (
     fit_photos,
     load_results,
     read_list,
+    rendering,
     reread_photo,
     writing,
 )
 from morphlight.run.marker import fresh_folder
 from morphlight.run.overlap import map_ahead, worker
+from morphlight.settings.compose import compose
+from morphlight.settings.views import RenderSettings
 
 CONTRACT = {
     "format_version", "model", "source", "frame", "face", "source_hash", "image_size", "time", "box", "person",
@@ -76,6 +79,7 @@ def test_folders_are_searched_in_order_and_each_file_is_listed_once(tmp_path):
     touch(tmp_path, "z.JPG", "a.png", "m/b.jpg", "notes.txt", "._a.png", ".cache/c.jpg", "faces/000/a-0123abcd-0.jpg")
     (tmp_path / "m/loop").symlink_to(tmp_path)
     (tmp_path / "zz.jpg").symlink_to(tmp_path / "a.png")
+    os.mkfifo(tmp_path / "pipe.jpg")
     found = find_inputs([tmp_path, tmp_path / "m/../a.png", tmp_path / "m", tmp_path / "gone.jpg"])
     assert found == [tmp_path / name for name in ("a.png", "z.JPG", "m/b.jpg", "gone.jpg")]
 
@@ -266,6 +270,17 @@ def test_two_runs_cannot_share_a_folder(fitter, tmp_path):
 
     fit_photos(fitter, [tmp_path / "a.jpg"], tmp_path, on_plan=second_run)
     assert len(lines(tmp_path)) == 1
+
+
+def test_renders_are_spread_over_subfolders(saved, tmp_path, monkeypatch):
+    monkeypatch.setattr(rendering, "SHARD_SIZE", 1)
+    out = shutil.copytree(saved, tmp_path / "out")
+    (record,) = lines(out)
+    (out / "results.jsonl").write_text("".join(json.dumps(record | {"face": face}) + "\n" for face in range(2)))
+    settings = compose(RenderSettings, ["view=shape", "size=32"])
+    drawn = list(rendering.render_results(load_results(out), settings, tmp_path / "views", False))
+    assert [Path(each.files[0]).parent.name for each in drawn] == ["", "001"]
+    assert (tmp_path / "views" / drawn[1].files[0]).is_file()
 
 
 def test_default_folders_are_never_shared(tmp_path):

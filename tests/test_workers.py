@@ -1,5 +1,9 @@
+import json
 import os
+import resource
 import signal
+import subprocess
+import sys
 import time
 from dataclasses import replace
 
@@ -10,7 +14,7 @@ from PIL import Image
 
 import morphlight
 from morphlight.io.video import Frame
-from morphlight.run import finding, fit_photos, frames, load_results, pool, worker
+from morphlight.run import RunError, finding, fit_photos, frames, load_results, pool, worker
 
 forking = pytest.mark.skipif(not worker.can_fork(), reason="only a forked worker inherits the faulty decoder")
 
@@ -47,6 +51,45 @@ def test_workers_that_solve_give_the_same_fits(photos, alone, tmp_path):
     fit_photos(quick(workers=2, output={"only": "jsonl"}), photos, tmp_path)
     assert_same(records(tmp_path), alone)
     assert not (tmp_path / "faces").exists()
+
+
+@pytest.mark.parametrize("light", ["sh", "phong"])
+def test_faces_finished_in_a_worker_have_the_same_lines(light, photos, tmp_path):
+    fitter = quick(workers=0, light=light, output={"only": "jsonl"})
+    fit_photos(fitter, photos[:2], tmp_path / "here")
+    fitter.settings = replace(fitter.settings, workers=2)
+    fit_photos(fitter, photos[:2], tmp_path / "there")
+    assert_same(records(tmp_path / "there"), records(tmp_path / "here"))
+
+
+def test_a_killed_run_resumes_with_nothing_lost_or_doubled(photos, alone, tmp_path):
+    settings = ["preset=fast", "device=cpu", "batch_size=1", "workers=1"]
+    run = subprocess.Popen([sys.executable, "-m", "morphlight", "fit", *photos, "-o", tmp_path, *settings])
+    while run.poll() is None and len(list(tmp_path.glob("faces/*/*.obj"))) < 2:
+        time.sleep(0.005)
+    run.kill()
+    assert run.wait() == -signal.SIGKILL
+    time.sleep(0.5)  # for its worker to notice
+    assert 1 <= fit_photos(quick(), photos, tmp_path).skipped < len(photos)
+    assert_same(records(tmp_path), alone)
+    assert len(list(tmp_path.glob("faces/*/*"))) == 2 * len(photos)
+
+
+@pytest.mark.parametrize(("room", "output"), [(10_000, {"only": "jsonl"}), (100_000, {})])
+def test_a_full_disk_stops_the_run_and_leaves_nothing_half_written(room, output, photos, tmp_path):
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+
+    def fill(_):
+        resource.setrlimit(resource.RLIMIT_FSIZE, (room, limits[1]))
+
+    try:
+        with pytest.raises(RunError, match="Cannot write"):
+            fit_photos(quick(output=output), photos[:2], tmp_path, on_photo=fill)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    (line,) = (tmp_path / "results.jsonl").read_bytes().splitlines()
+    assert json.loads(line)["status"] == "ok"
+    assert len(list(tmp_path.glob("faces/*/*"))) == (0 if output else 2)
 
 
 def test_new_interpreters_give_the_same_fits(photos, alone, tmp_path, monkeypatch):

@@ -9,6 +9,7 @@ from morphlight.cli.console import say, warn
 from morphlight.cli.options import Commands, add_command, add_config_options, add_output_options, split_words, user_path
 
 _DEFAULT_PARENT = Path("results")
+_MOST_REPORTED = 100_000
 SETTINGS_HELP = """\
 common settings (--cfg job prints them all):
   preset=NAME              the stages of the fit
@@ -112,6 +113,8 @@ def fit_paths(
             raise
         try:
             if not settings.output.only:
+                if sum(outcome.summary["status"].values()) > _MOST_REPORTED:
+                    raise RunError(f"No report was written: the limit is {_MOST_REPORTED:,} lines.")
                 write_report(folder, fitter.model)
         except (RunError, OSError) as error:  # the results are whole without it
             warn(str(error))
