@@ -15,7 +15,7 @@ from morphlight.aia.fitter import AIAFitter
 from morphlight.aia.measures import point_to_curve, point_to_point
 from morphlight.geometry.procrustes import align
 from morphlight.io.images import as_picture
-from morphlight.run.marker import replacing
+from morphlight.io.whole import replacing
 
 _CORNERS = torch.tensor([[1, 1], [1, -1], [-1, 1], [-1, -1]])
 

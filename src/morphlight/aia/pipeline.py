@@ -21,6 +21,7 @@ from morphlight.io.images import UnreadableImage
 from morphlight.io.point_names import coordinates
 from morphlight.io.point_tables import Written
 from morphlight.io.points import PointsError
+from morphlight.io.whole import replacing
 from morphlight.model.file import ModelError
 from morphlight.run import Outcome, PointSource, Record, journal
 from morphlight.run.finding import NO_FACE, Found
@@ -69,7 +70,8 @@ class _Writer(FaceWriter[tuple[AIAFace, Image.Image | None]]):
         fields = records.face_fields(fit)
         if picture is not None:
             fields["preview"] = f"{self._unused_name(source, number)}.jpg"
-            preview(fit, picture).save(self._made_room_for(fields["preview"]), quality=JPEG_QUALITY)
+            with replacing(self._made_room_for(fields["preview"])) as partial:
+                preview(fit, picture).save(partial, "JPEG", quality=JPEG_QUALITY)
         return fields
 
 

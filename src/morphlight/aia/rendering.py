@@ -17,8 +17,8 @@ from morphlight.aia.fitter import AIAFitter
 from morphlight.aia.model import AIAModel
 from morphlight.aia.records import AIAResults
 from morphlight.io.images import UnreadableImage, as_png
+from morphlight.io.whole import write_whole
 from morphlight.run import Record, RunError
-from morphlight.run.marker import write_whole
 from morphlight.run.photos import LastPhoto
 from morphlight.run.products import claimed
 from morphlight.run.writing import short_stem

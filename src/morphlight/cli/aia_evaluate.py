@@ -39,8 +39,9 @@ def run(arguments: argparse.Namespace) -> int:
     from morphlight.aia.examples import read_examples
     from morphlight.aia.fitter import AIAFitter
     from morphlight.io.points import PointsError
+    from morphlight.io.whole import write_whole
     from morphlight.run import RunError
-    from morphlight.run.marker import fresh_folder, write_whole
+    from morphlight.run.marker import fresh_folder
     from morphlight.run.products import claimed
     from morphlight.settings.aia import AIAFitSettings
 

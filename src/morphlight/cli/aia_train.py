@@ -38,8 +38,8 @@ def register(commands: Commands) -> None:
 def run(arguments: argparse.Namespace) -> int:
     """Train a model."""
     from morphlight.aia import save_aia, train_aia
+    from morphlight.io.whole import write_whole
     from morphlight.run import RunError
-    from morphlight.run.marker import write_whole
     from morphlight.settings.aia import AIATrainSettings
     from morphlight.settings.compose import to_yaml
 

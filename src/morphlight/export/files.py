@@ -11,6 +11,7 @@ from morphlight.export.glb import WHITE_LUX, as_glb
 from morphlight.export.wavefront import as_mtl, as_obj
 from morphlight.io.images import as_png
 from morphlight.io.meshes import Mesh
+from morphlight.io.whole import write_whole
 
 
 def save_asset(asset: Asset, path: str | Path, *, lux: float = WHITE_LUX, overwrite: bool = False) -> list[Path]:
@@ -19,7 +20,7 @@ def save_asset(asset: Asset, path: str | Path, *, lux: float = WHITE_LUX, overwr
     if not overwrite and (taken := [file for file in files if file.exists()]):
         raise FileExistsError(f"{taken[0]} exists. Choose another name, or pass overwrite=True.")
     for file, content in files.items():
-        file.write_bytes(content)
+        write_whole(file, content)
     return list(files)
 
 

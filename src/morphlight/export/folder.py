@@ -1,6 +1,5 @@
 """Exports a results folder into another folder."""
 
-import json
 import re
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -13,9 +12,9 @@ from morphlight.export.files import encode, file_names
 from morphlight.export.maps import Maps, map_suffix
 from morphlight.export.table import Table
 from morphlight.export.takes import Take
-from morphlight.run.marker import partial_path, write_whole
+from morphlight.io.whole import replacing, write_whole
 from morphlight.run.photos import LastPhoto
-from morphlight.run.products import Product, claimed, failure, remove_listed
+from morphlight.run.products import Product, claimed, failure, listed, remove_listed
 from morphlight.run.records import Record
 from morphlight.run.results import Results, fit_digest
 from morphlight.run.writing import short_stem
@@ -33,10 +32,7 @@ def export_results(
     with claimed(folder, "export", settings, {"results": results.file}, names, overwrite):
         if overwrite:
             remove_listed(folder, INDEX, _OUR_FILE)
-        with (folder / INDEX).open("w") as index:
-            for product in _Exporter(results, settings, folder, overwrite).products():
-                print(json.dumps(vars(product)), file=index, flush=True)
-                yield product
+        yield from listed(folder / INDEX, _Exporter(results, settings, folder, overwrite).products())
 
 
 class _Exporter:
@@ -64,15 +60,18 @@ class _Exporter:
                 yield _attempt(take.key_frames()[0] | {"frame": None}, partial(self._animation, take))
 
     def _table(self) -> Iterator[Product]:
-        draft = partial_path(self._folder / TABLE)
-        with draft.open("w", newline="", encoding="utf-8", errors="surrogateescape") as stream:
+        with (
+            replacing(self._folder / TABLE) as draft,
+            draft.open("w", newline="", encoding="utf-8", errors="surrogateescape") as stream,
+        ):
             table = Table(stream, self._results.model.info.expression_names)
             for record in self._results.records():
                 try:
                     table.add(record)
+                except OSError:
+                    raise
                 except Exception as error:  # one face must not stop the others
                     yield _failed(record, error)
-        draft.replace(self._folder / TABLE)
         yield Product(str(self._results.file), None, None, [TABLE])
 
     def _still(self, record: Record, with_mesh: bool) -> list[str]:
@@ -125,6 +124,8 @@ def _stem(record: Record, frame: str, digest: str) -> str:
 def _attempt(record: Record, write: Callable[[], list[str]]) -> Product:
     try:
         return Product(record["source"], record["frame"], record["face"], write())
+    except OSError:  # reading a photo raises none, so the folder can't be written to
+        raise
     except Exception as error:  # one face must not stop the others
         return _failed(record, error)
 

@@ -8,6 +8,8 @@ from typing import cast
 import numpy as np
 from jaxtyping import Float, Int
 
+from morphlight.io.whole import write_whole
+
 OBJ_HEADING = "# millimetres; +x to the person's left, +y up, +z out of the face\n"
 
 
@@ -24,7 +26,7 @@ class Mesh:
         path = Path(path)
         if path.suffix.lower() not in (".obj", ".ply", ".glb"):
             raise ValueError(f"Cannot save a mesh as {path.name}: the name must end in .obj, .ply or .glb.")
-        path.write_bytes(self.encoded(path.suffix.lower()[1:]))
+        write_whole(path, self.encoded(path.suffix.lower()[1:]))
 
     def encoded(self, kind: str) -> bytes:
         """Return the content of an "obj", "ply" or "glb" file."""

@@ -12,6 +12,7 @@ import torch
 from pydantic import TypeAdapter, ValidationError
 from torch import Tensor
 
+from morphlight.io.whole import write_whole
 from morphlight.model.morphable import TENSOR_SHAPES, ModelInfo, MorphableModel
 
 Info = TypeVar("Info")
@@ -51,9 +52,7 @@ def write_model_file(path: str | Path, tensors: dict[str, Tensor], info: object,
     header = TypeAdapter(type(info)).dump_python(info, mode="json", exclude={"digest"})
     # One key, because safetensors writes several in no fixed order.
     metadata = {key: json.dumps({"format_version": version, **header})}
-    partial = Path(f"{path}.partial")
-    partial.write_bytes(safetensors.torch.save(tensors, metadata))
-    partial.replace(path)
+    write_whole(Path(path), safetensors.torch.save(tensors, metadata))
 
 
 def load_model(source: str | Path = "default") -> MorphableModel:

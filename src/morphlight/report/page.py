@@ -12,9 +12,10 @@ from typing import Any
 import numpy as np
 from jaxtyping import Shaped
 
+from morphlight.io.whole import write_whole
 from morphlight.model.morphable import MorphableModel
 from morphlight.run.errors import RunError
-from morphlight.run.marker import REPORT, is_report, write_whole
+from morphlight.run.marker import REPORT, is_report
 from morphlight.run.records import FITTED, Record, rounded
 from morphlight.run.results import Results, load_results
 

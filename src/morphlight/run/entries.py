@@ -14,11 +14,11 @@ import torch
 from jaxtyping import Int8
 from torch import Tensor
 
+from morphlight.io.whole import write_whole
 from morphlight.recognition import texture
 from morphlight.recognition.scores import Signature
 from morphlight.run.errors import RunError
 from morphlight.run.folder import results_file
-from morphlight.run.marker import write_whole
 from morphlight.run.parquet import read_parquet
 from morphlight.run.photos import LastPhoto
 from morphlight.run.records import FAILED, FITTED, Record, parsed

@@ -13,20 +13,11 @@ import yaml
 from filelock import FileLock, Timeout
 
 from morphlight.fit.fitter import Fitter
+from morphlight.io.whole import is_partial, replacing, write_whole
 from morphlight.model.file import model_path, save_model
 from morphlight.run.errors import RunError
 from morphlight.run.journal import read_records
-from morphlight.run.marker import (
-    MARKER,
-    REPORT,
-    Marker,
-    is_face_file,
-    is_partial,
-    is_report,
-    read_marker,
-    replacing,
-    write_whole,
-)
+from morphlight.run.marker import MARKER, REPORT, Marker, is_face_file, is_report, read_marker
 from morphlight.run.parquet import write_parquet
 from morphlight.run.records import to_line
 from morphlight.settings.compose import flattened, to_dict, to_yaml

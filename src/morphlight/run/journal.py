@@ -5,8 +5,8 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from itertools import groupby
 from pathlib import Path
 
+from morphlight.io.whole import append_whole, replacing
 from morphlight.run.errors import RunError
-from morphlight.run.marker import replacing
 from morphlight.run.parquet import read_parquet
 from morphlight.run.records import FORMAT_VERSION, Record, from_line, to_line
 
@@ -31,15 +31,7 @@ def finished_photos(path: Path) -> Iterator[list[Record]]:
 
 def append(path: Path, records: Iterable[Record]) -> None:
     """Add one photo's lines: all of them, or if the disk is full or the run is interrupted, none."""
-    content = b"".join(map(to_line, records))
-    with path.open("ab", buffering=0) as file:
-        end = file.tell()
-        try:
-            while content:
-                content = content[file.write(content) :]
-        except BaseException:
-            file.truncate(end)
-            raise
+    append_whole(path, b"".join(map(to_line, records)))
 
 
 def prune(path: Path, sources: Collection[Path], frames_done: Mapping[Path, int] | None = None) -> None:

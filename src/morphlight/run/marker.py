@@ -2,12 +2,12 @@
 
 import json
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from datetime import datetime
 from itertools import count
 from pathlib import Path
+
+from morphlight.io.whole import write_whole
 
 MARKER, REPORT = ".morphlight", "report.html"
 _FACE_FILE = re.compile(r"faces/\d{3,}/.*-[0-9a-f]{8}-\d+\.(obj|jpg|png)")
@@ -46,34 +46,6 @@ def is_report(path: Path) -> bool:
             return b'<meta name="generator" content="morphlight">' in file.read(256)
     except OSError:
         return False
-
-
-def write_whole(path: Path, content: bytes) -> None:
-    """Write a file so that an interruption leaves the old one or the new one."""
-    with replacing(path) as partial:
-        partial.write_bytes(content)
-
-
-@contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """Give a file to write, which takes the place of `path` once it is whole, and is removed if that fails."""
-    partial = partial_path(path)
-    try:
-        yield partial
-        partial.replace(path)
-    except BaseException:
-        partial.unlink(missing_ok=True)
-        raise
-
-
-def partial_path(path: Path) -> Path:
-    """Return the name that a file has while it is written."""
-    return path.with_name(f"{MARKER}-{path.name}.partial")
-
-
-def is_partial(path: Path) -> bool:
-    """Tell whether a file is one that a killed run was writing."""
-    return path.name.startswith(f"{MARKER}-") and path.suffix == ".partial"
 
 
 def fresh_folder(parent: Path) -> Path:

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from jaxtyping import Float, Int
 
+from morphlight.io.whole import partial_path, write_whole
 from morphlight.recognition.labels import Labeller
 from morphlight.recognition.measures import Tally
 from morphlight.recognition.plots import PLOTS, plot_measures
@@ -18,7 +19,6 @@ from morphlight.recognition.tables import MEASURE_TABLES, SCORES, write_measures
 from morphlight.run.entries import Entry
 from morphlight.run.errors import RunError
 from morphlight.run.folder import SUMMARY, results_file
-from morphlight.run.marker import partial_path, write_whole
 from morphlight.settings.match import MatchSettings
 
 OUTPUTS = (SCORES, SUMMARY, PLOTS, *MEASURE_TABLES)

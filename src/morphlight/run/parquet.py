@@ -7,8 +7,8 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
+from morphlight.io.whole import replacing
 from morphlight.run.errors import RunError
-from morphlight.run.marker import replacing
 from morphlight.run.records import Record, compact
 
 _ROWS_IN_A_GROUP = 2000

@@ -3,7 +3,7 @@
 import json
 import os
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,8 +11,9 @@ from pathlib import Path
 import yaml
 from filelock import FileLock, Timeout
 
+from morphlight.io.whole import append_whole, write_whole
 from morphlight.run.errors import RunError
-from morphlight.run.marker import MARKER, Marker, write_whole
+from morphlight.run.marker import MARKER, Marker
 from morphlight.run.records import Record
 from morphlight.settings.compose import to_yaml
 
@@ -31,6 +32,14 @@ class Product:
 def failure(record: Record, error: Exception) -> str:
     """Return what to say about a face that raised."""
     return str(error) if isinstance(error, RunError) else f"{record['source']}: {type(error).__name__}: {error}"
+
+
+def listed(index: Path, products: Iterable[Product]) -> Iterator[Product]:
+    """Pass products on, and give each a line in a new index."""
+    index.write_bytes(b"")
+    for product in products:
+        append_whole(index, f"{json.dumps(vars(product))}\n".encode())
+        yield product
 
 
 def remove_listed(folder: Path, index: str, ours: re.Pattern[str]) -> None:

@@ -1,7 +1,6 @@
 """Draws the faces of a results folder into files."""
 
 import io
-import json
 import math
 import re
 from collections.abc import Iterator
@@ -12,11 +11,11 @@ from PIL import Image
 
 from morphlight.fit.face import Face
 from morphlight.io.images import to_picture
+from morphlight.io.whole import write_whole
 from morphlight.model.morphable import MorphableModel
 from morphlight.render.phong import Phong
-from morphlight.run.marker import write_whole
 from morphlight.run.photos import LastPhoto
-from morphlight.run.products import Product, claimed, failure, remove_listed
+from morphlight.run.products import Product, claimed, failure, listed, remove_listed
 from morphlight.run.records import Record
 from morphlight.run.results import Results, fit_digest
 from morphlight.run.writing import SHARD_SIZE, short_stem
@@ -33,24 +32,25 @@ _QUALITY = 92
 def render_results(results: Results, settings: RenderSettings, folder: Path, overwrite: bool) -> Iterator[Product]:
     """Draw every face that has no picture in the folder yet. A face that fails stops no other."""
     check_settings(settings, results.model)
-    photo_of = LastPhoto()
     with claimed(folder, "render", settings, {"results": results.file}, [INDEX], overwrite):
         if overwrite:
             remove_listed(folder, INDEX, _OUR_PICTURE)
-        with (folder / INDEX).open("w") as index:
-            for number, record in enumerate(results.faces()):
-                files, message = _file_names(record, number, settings), None
-                try:
-                    if overwrite or not all((folder / name).exists() for name in files):
-                        photo = photo_of(record) if _needs_photo(settings) else None
-                        _write(results.face(record, photo), photo, settings, [folder / name for name in files])
-                except OSError:  # reading a photo raises none, so the folder can't be written to
-                    raise
-                except Exception as error:  # one face must not stop the others
-                    files, message = [], failure(record, error)
-                drawn = Product(record["source"], record["frame"], record["face"], files, message)
-                print(json.dumps(vars(drawn)), file=index, flush=True)
-                yield drawn
+        yield from listed(folder / INDEX, _drawn_faces(results, settings, folder, overwrite))
+
+
+def _drawn_faces(results: Results, settings: RenderSettings, folder: Path, overwrite: bool) -> Iterator[Product]:
+    photo_of = LastPhoto()
+    for number, record in enumerate(results.faces()):
+        files, message = _file_names(record, number, settings), None
+        try:
+            if overwrite or not all((folder / name).exists() for name in files):
+                photo = photo_of(record) if _needs_photo(settings) else None
+                _write(results.face(record, photo), photo, settings, [folder / name for name in files])
+        except OSError:  # reading a photo raises none, so the folder can't be written to
+            raise
+        except Exception as error:  # one face must not stop the others
+            files, message = [], failure(record, error)
+        yield Product(record["source"], record["frame"], record["face"], files, message)
 
 
 def check_settings(settings: RenderSettings, model: MorphableModel) -> None:

@@ -5,9 +5,9 @@ from collections import Counter, defaultdict
 from pathlib import Path
 from typing import Any
 
+from morphlight.io.whole import write_whole
 from morphlight.run import journal
 from morphlight.run.folder import RESULTS, SUMMARY
-from morphlight.run.marker import write_whole
 from morphlight.run.records import FITTED, FORMAT_VERSION, STATUSES
 
 

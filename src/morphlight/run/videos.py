@@ -11,6 +11,7 @@ from pathlib import Path
 from morphlight.fit.fitter import Fitter
 from morphlight.io.images import UnreadableImage
 from morphlight.io.video import Frame, UnreadableVideo, VideoWriter
+from morphlight.io.whole import partial_path
 from morphlight.report.overlay import Marked, overlaid
 from morphlight.run import journal
 from morphlight.run.errors import WorkerError
@@ -18,7 +19,6 @@ from morphlight.run.finding import Found, HintSource, hints_for
 from morphlight.run.finishing import finish_face, wanted_files
 from morphlight.run.folder import OVERLAYS, OutputFolder
 from morphlight.run.frames import FrameReader
-from morphlight.run.marker import partial_path
 from morphlight.run.overlap import map_ahead, pull_ahead, worker
 from morphlight.run.photos import hash_file
 from morphlight.run.records import FITTED, Record, error_fields

@@ -9,10 +9,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
+from morphlight.io.whole import write_whole
 from morphlight.run import journal
 from morphlight.run.finding import Found
 from morphlight.run.folder import FACES, OutputFolder
-from morphlight.run.marker import write_whole
 from morphlight.run.records import Record, error_fields, new_record
 
 Fit = TypeVar("Fit")
