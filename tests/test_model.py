@@ -13,6 +13,11 @@ from morphlight import load_model, save_model
 from morphlight.model.file import DEFAULT_MODEL, FORMAT_VERSION, ModelError
 from morphlight.model.pca import pca
 
+NATIVE = {
+    "model": "other", "unit_mm": 1, "rotation": np.eye(3).tolist(), "translation": [0, 0, 0], "identity_modes": 3,
+    "albedo_modes": 0, "expression": [[1.0]], "joints": {}, "vertices": [],
+}  # fmt: skip
+
 
 @pytest.fixture(scope="module")
 def small(model):
@@ -133,6 +138,13 @@ def test_missing_file(tmp_path, name):
         ({"triangles": lambda values: values + 1}, "points outside"),
         ({"landmark_triangle": lambda values: -1 - values}, "points outside"),
         ({"expression_bounds": lambda values: values.flip(0)}, "expression_bounds"),
+        ({"triangles": lambda values: values.float()}, "wrong type"),
+        ({"mean_shape": lambda values: values * 1e20}, "too large"),
+        ({"mean_shape": lambda values: values * 0}, "covers nothing"),
+        ({"region_weights": lambda values: -values}, "negative"),
+        (dict.fromkeys(["mean_albedo", "albedo_basis"], lambda values: values[..., :0]), "no texture columns"),
+        ({"header": {"expression_names": ["smile"] * 52}}, "same name"),
+        ({"header": {"native": NATIVE}}, "source's coefficients"),
     ],
 )
 def test_inconsistent_files_are_refused(small, tmp_path, changes, message):

@@ -8,6 +8,7 @@ from omegaconf import OmegaConf
 
 from morphlight.settings.aia import AIATrainSettings
 from morphlight.settings.compose import CONF, SettingsError, compose, from_dict, keyword_overrides, sweep, to_yaml
+from morphlight.settings.models import ImportSettings, ScanSettings
 from morphlight.settings.schema import Settings, TrainSettings
 from morphlight.settings.views import RenderSettings
 
@@ -17,13 +18,14 @@ OPTIONS = sorted(set(CONF.glob("*/*.yaml")) - set(CONF.glob("aia_*/*")))
 @pytest.mark.parametrize("path", OPTIONS, ids=lambda path: f"{path.parent.name}={path.stem}")
 def test_every_option_of_every_group_composes(path):
     group = path.parent.name
-    saved = OmegaConf.create(to_yaml(compose(Settings, [f"{group}={path.stem}"])))[group]
+    kind = ScanSettings if group == "registration" else Settings
+    saved = OmegaConf.create(to_yaml(compose(kind, [f"{group}={path.stem}"])))[group]
     written = OmegaConf.load(path)
     written.pop("defaults", None)
     assert OmegaConf.merge(saved, written) == saved
 
 
-@pytest.mark.parametrize("kind", [Settings, TrainSettings])
+@pytest.mark.parametrize("kind", [Settings, TrainSettings, ScanSettings, ImportSettings])
 def test_saved_settings_read_back(kind):
     settings = compose(kind)
     assert from_dict(kind, OmegaConf.to_container(OmegaConf.create(to_yaml(settings)))) == settings

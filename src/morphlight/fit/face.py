@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import torch
@@ -112,6 +112,14 @@ class Face:
     def expression(self) -> dict[str, float]:
         """Each expression's weight, by name."""
         return dict(zip(self.renderer.model.info.expression_names, self.scene.expression[0].tolist(), strict=True))
+
+    @property
+    def native(self) -> dict[str, Any] | None:
+        """With an imported model, the fit as its source's own tools take it."""
+        native, expression = self.renderer.model.info.native, self.scene.expression[0].numpy()
+        if native is None:
+            return None
+        return native.coefficients(self.identity, expression, self.albedo, self.rotation, self.translation)
 
     @cached_property
     @torch.autocast("cpu", enabled=False)

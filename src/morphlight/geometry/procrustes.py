@@ -19,6 +19,11 @@ class Similarity:
         """Move points."""
         return self.scale[..., None, None] * points @ self.rotation.mT + self.translation[..., None, :]
 
+    def then(self, second: "Similarity") -> "Similarity":
+        """Return this move followed by another."""
+        shift = second(self.translation[..., None, :])[..., 0, :]
+        return Similarity(self.scale * second.scale, second.rotation @ self.rotation, shift)
+
 
 def align(source: Float[Tensor, "*#batch N D"], target: Float[Tensor, "*#batch N D"]) -> Similarity:
     """Return the similarity, never a reflection, that brings `source` nearest to `target`."""

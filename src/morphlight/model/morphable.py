@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from morphlight.geometry.camera import Camera
 from morphlight.geometry.mesh import SurfacePoints
 from morphlight.geometry.sampling import sample_texture
+from morphlight.model.native import Native
 
 # Every tensor of a model, and its axes. A name is a size that must agree wherever it appears.
 TENSOR_SHAPES: dict[str, tuple[str | int, ...]] = {
@@ -34,13 +35,17 @@ TENSOR_SHAPES: dict[str, tuple[str | int, ...]] = {
 
 @dataclass(frozen=True)
 class ModelInfo:
-    """What a model says about itself. `digest` is the SHA-256 of its file, and empty until it has one."""
+    """What a model says about itself. `digest` is the SHA-256 of its file, and empty until it has one.
+
+    An imported model has `native`, which leads back to its source's own coefficients.
+    """
 
     name: str
     expression_names: tuple[str, ...]
     region_names: tuple[str, ...]
     card: str = ""
     digest: str = ""
+    native: Native | None = None
 
 
 @dataclass(frozen=True)
@@ -57,8 +62,8 @@ class Scene:
 class MorphableModel(nn.Module):
     """A linear model of head shape, in millimetres, and of albedo, as an sRGB-encoded texture.
 
-    Identity and albedo modes are scaled to one standard deviation, largest first. Each identity mode is either
-    mirror-symmetric or antisymmetric, as `identity_symmetric` tells. `load_model` reads one from its file.
+    Identity and albedo modes are scaled to one standard deviation, largest first. `identity_symmetric` tells which
+    identity modes are known to be mirror-symmetric. `load_model` reads one from its file.
     """
 
     mean_shape: Float[Tensor, "V 3"]

@@ -24,12 +24,13 @@ _FIELDS = (
     "hints_hash", "image_size", "time", "model", "mesh", "preview", "box", "pose", "pixel_error", "iterations",
     "quality", "rotation", "translation", "intrinsics", "light", "expression", "identity", "albedo", "landmarks",
     "landmarks_3d", "gaze", "uncertainty", "mask", "likeness", "texture", "overlay", "last_frame", "convergence",
+    "native",
 )  # fmt: skip
 # Enough to keep a projection within 0.01 px at 50 px/mm.
 _DECIMALS = {
     "box": 3, "pose": 3, "rotation": 7, "translation": 5, "intrinsics": 4, "light": 6, "expression": 6,
     "identity": 6, "albedo": 5, "landmarks": 3, "landmarks_3d": 4, "pixel_error": 5, "quality": 5,
-    "gaze": 4, "uncertainty": 3, "likeness": 3, "convergence": 2,
+    "gaze": 4, "uncertainty": 3, "likeness": 3, "convergence": 2, "native": 7,
 }  # fmt: skip
 
 

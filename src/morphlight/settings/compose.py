@@ -23,6 +23,7 @@ from pydantic import TypeAdapter, ValidationError
 from morphlight.settings.aia import AIAFitSettings, AIARenderSettings, AIATrainSettings
 from morphlight.settings.export import ExportSettings
 from morphlight.settings.match import MatchSettings
+from morphlight.settings.models import ImportSettings, ScanSettings
 from morphlight.settings.schema import Settings, TrainSettings
 from morphlight.settings.views import RenderSettings
 
@@ -33,6 +34,8 @@ CONF = _PACKAGED if _PACKAGED.is_dir() else Path(__file__).parents[3] / "conf"
 _ROOT_FILES: dict[type, str] = {
     Settings: "config",
     TrainSettings: "train",
+    ScanSettings: "train_scans",
+    ImportSettings: "import",
     RenderSettings: "render",
     ExportSettings: "export",
     MatchSettings: "match",

@@ -20,7 +20,7 @@ from morphlight.locate.landmarks import MIRROR_ORDER
 from morphlight.model.morphable import MorphableModel
 from morphlight.render.harmonics import SphericalHarmonics
 from morphlight.render.renderer import Renderer
-from morphlight.train.makehuman import TrainingError
+from morphlight.train.errors import TrainingError
 
 # The network's points on the lips, eyelids, brows and nose, on the person's left. Evenly spread ones are added.
 _FEATURE_POINTS = [

@@ -90,12 +90,17 @@ def _slider_factors(head: Head, prior: ShapePriorSettings) -> Float[Tensor, "N V
     return torch.from_numpy(np.stack(factors))
 
 
+def similarity_motions(mean: Float[Tensor, "V 3"]) -> Float[Tensor, "7 V 3"]:
+    """Return the three shifts, the three small turns and the growth of a shape."""
+    axes = torch.eye(3, dtype=mean.dtype)[:, None].expand(-1, len(mean), -1)
+    return torch.cat([axes, torch.linalg.cross(axes, mean[None]), mean[None]])
+
+
 def without_similarity(
     factors: Float[Tensor, "N V 3"], mean: Float[Tensor, "V 3"], weights: Float[Tensor, " V"]
 ) -> Float[Tensor, "N V 3"]:
     """Take out what only shifts, turns or scales the face: the camera accounts for that."""
-    axes = torch.eye(3, dtype=mean.dtype)[:, None].expand(-1, len(mean), -1)
-    motions = torch.cat([axes, torch.linalg.cross(axes, mean[None]), mean[None]])
+    motions = similarity_motions(mean)
     weighted = (motions * weights[:, None]).flatten(1)
     amounts = torch.linalg.solve(weighted @ motions.flatten(1).T, weighted @ factors.flatten(1).T)
     return factors - torch.einsum("mn,mvc->nvc", amounts, motions)

@@ -9,11 +9,9 @@ import numpy as np
 from jaxtyping import Float, Int
 from PIL import Image
 
+from morphlight.train.errors import TrainingError
+
 _MM_PER_UNIT = 100
-
-
-class TrainingError(ValueError):
-    """Training cannot go on; the message says why."""
 
 
 @dataclass(frozen=True)

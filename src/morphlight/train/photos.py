@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from morphlight.settings.schema import TrainSettings
-from morphlight.train.makehuman import TrainingError
+from morphlight.train.errors import TrainingError
 
 VIEWS = ("front", "left_3quarter", "right_3quarter")
 PROFILES = ("left_profile", "right_profile")

@@ -20,8 +20,8 @@ from morphlight.settings.compose import to_yaml
 from morphlight.settings.schema import StudioSettings, TrainSettings
 from morphlight.train.albedo import AlbedoLearner
 from morphlight.train.detector_points import Miss, calibrate, cast_detector_points, misses_on, misses_on_renders
+from morphlight.train.errors import TrainingError
 from morphlight.train.identity import like_population, with_skull_of
-from morphlight.train.makehuman import TrainingError
 from morphlight.train.photos import TrainingPhotos, training_photos
 from morphlight.train.studio import StudioFitter
 from morphlight.train.template import build_template

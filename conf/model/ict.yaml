@@ -1,0 +1,1 @@
+source: ict   # ICT-FaceKit, which is downloaded (390 MB) and imported on its first use
