@@ -55,15 +55,27 @@ class AIAResults:
     def faces(self) -> Iterator[tuple[Record, AIAFace]]:
         """Yield each line that holds a fit, with its face."""
         for line in self._results.faces():
-            direction = line["light"]["direction"]
-            face = AIAFace(
-                status=line["status"],
-                message=line["message"],
-                image_size=tuple(line["image_size"]),
-                iterations=line["iterations"],
-                quality=AIAQuality(**line["quality"]),
-                direction=direction and np.array(direction, np.float32),
-                model=self.model,
-                **{name: np.array(line[name], np.float32) for name in (*_COEFFICIENTS, "landmarks")},
-            )
+            try:
+                face = self._face(line)
+            except (KeyError, TypeError, ValueError) as error:
+                raise RunError(f"The line for {line['source']} in {self.file} is damaged. Fit it again.") from error
             yield line, face
+
+    def _face(self, line: Record) -> AIAFace:
+        model, direction = self.model, line["light"]["direction"]
+        shapes = {
+            "shape": len(model.shape.modes),
+            "identity": len(model.appearance.identity),
+            "illumination": len(model.appearance.illumination),
+            "landmarks": model.shape.mean.shape,
+        }
+        return AIAFace(
+            status=line["status"],
+            message=line["message"],
+            image_size=tuple(line["image_size"]),
+            iterations=line["iterations"],
+            quality=AIAQuality(**line["quality"]),
+            direction=direction and np.array(direction, np.float32),
+            model=model,
+            **{name: np.asarray_chkfinite(line[name], np.float32).reshape(shape) for name, shape in shapes.items()},
+        )

@@ -51,7 +51,10 @@ class Fits:
         first = next((line for line in self._lines() if line["status"] in FITTED), {})
         self.flat = "illumination" in first
         self.model = first.get("model")
-        self.size = len(self._coefficients(first)) if first else None
+        try:
+            self.size = len(self._coefficients(first)) if first else None
+        except (TypeError, ValueError) as error:
+            raise RunError(f"{self.file} has a line whose coefficients are damaged. Fit again.") from error
         if not self.flat:
             load_results(self.file)
 
@@ -89,7 +92,7 @@ class Fits:
 
     def _lines(self) -> Iterator[Record]:
         for line in read_parquet(self.file) if self.file.suffix == ".parquet" else self._parsed():
-            ours = isinstance(line, dict) and "source" in line and "status" in line
+            ours = isinstance(line, dict) and isinstance(line.get("source"), str) and "status" in line
             if ours and (self._sources is None or line["source"] in self._sources):
                 yield line
 

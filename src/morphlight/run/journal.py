@@ -8,7 +8,7 @@ from pathlib import Path
 from morphlight.io.whole import append_whole, replacing
 from morphlight.run.errors import RunError
 from morphlight.run.parquet import read_parquet
-from morphlight.run.records import FORMAT_VERSION, Record, from_line, to_line
+from morphlight.run.records import FORMAT_VERSION, Record, damaged_field, from_line, to_line
 
 
 def read_records(path: Path) -> Iterator[Record]:
@@ -18,6 +18,10 @@ def read_records(path: Path) -> Iterator[Record]:
             raise RunError(
                 f"{path} has format version {version}, and this morphlight reads up to {FORMAT_VERSION}. "
                 "Upgrade morphlight."
+            )
+        if field := damaged_field(record):
+            raise RunError(
+                f"{path} has a line whose `{field}` is missing or damaged. Restore it, or fit again with --overwrite."
             )
         yield record
 

@@ -7,6 +7,8 @@ from datetime import datetime
 from itertools import count
 from pathlib import Path
 
+from pydantic import TypeAdapter
+
 from morphlight.io.whole import write_whole
 
 MARKER, REPORT = ".morphlight", "report.html"
@@ -26,11 +28,14 @@ class Marker:
         write_whole(folder / MARKER, json.dumps(asdict(self)).encode())
 
 
+_MARKERS = TypeAdapter(Marker)
+
+
 def read_marker(folder: Path) -> Marker | None:
     """Return a folder's marker, if it has one."""
     try:
-        return Marker(**json.loads((folder / MARKER).read_bytes()))
-    except (OSError, ValueError, TypeError):
+        return _MARKERS.validate_json((folder / MARKER).read_bytes())
+    except (OSError, ValueError):
         return None
 
 

@@ -4,6 +4,7 @@ import json
 import math
 from collections.abc import Mapping
 from dataclasses import asdict
+from types import UnionType
 from typing import Any
 
 import numpy as np
@@ -31,6 +32,12 @@ _DECIMALS = {
     "box": 3, "pose": 3, "rotation": 7, "translation": 5, "intrinsics": 4, "light": 6, "expression": 6,
     "identity": 6, "albedo": 5, "landmarks": 3, "landmarks_3d": 4, "pixel_error": 5, "quality": 5,
     "gaze": 4, "uncertainty": 3, "likeness": 3, "convergence": 2, "native": 7,
+}  # fmt: skip
+
+# What every reader relies on. Damage to another field fails only its own face.
+_KINDS: dict[str, type | UnionType] = {
+    "source": str, "frame": int | None, "face": int | None, "face_count": int, "source_hash": str | None,
+    "hints_hash": str | None, "preview": str | None, "iterations": int | None, "quality": dict | None, "model": dict,
 }  # fmt: skip
 
 
@@ -82,6 +89,22 @@ def from_line(line: bytes) -> Record | None:
     except ValueError:
         return None
     return record if isinstance(record, dict) and isinstance(record.get("format_version"), int) else None
+
+
+def damaged_field(record: Record) -> str | None:
+    """Name a field that an edit has removed or spoilt, if the line can't be used without it."""
+    for name, kind in _KINDS.items():
+        if not isinstance(record.get(name, ...), kind):
+            return name
+    sound = {name: isinstance(record.get(name), str | None) for name in ("mesh", "mask", "texture", "overlay")} | {
+        "status": record.get("status") in STATUSES,
+        "source": "\0" not in record["source"],
+        "model": isinstance(record["model"].get("hash"), str),
+        "face": record["face"] is not None or record.get("status") not in FITTED,
+        "quality": record["quality"] is not None or record.get("status") not in FITTED,
+        "last_frame": record["frame"] is None or record.keys() >= {"last_frame", "overlay"},
+    }
+    return next((name for name, is_sound in sound.items() if not is_sound), None)
 
 
 def parsed(line: bytes) -> Any:

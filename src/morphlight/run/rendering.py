@@ -41,8 +41,8 @@ def render_results(results: Results, settings: RenderSettings, folder: Path, ove
 def _drawn_faces(results: Results, settings: RenderSettings, folder: Path, overwrite: bool) -> Iterator[Product]:
     photo_of = LastPhoto()
     for number, record in enumerate(results.faces()):
-        files, message = _file_names(record, number, settings), None
         try:
+            files, message = _file_names(record, number, settings), None
             if overwrite or not all((folder / name).exists() for name in files):
                 photo = photo_of(record) if _needs_photo(settings) else None
                 _write(results.face(record, photo), photo, settings, [folder / name for name in files])

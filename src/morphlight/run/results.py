@@ -25,7 +25,7 @@ from morphlight.render.lights import LIGHTS, make_light
 from morphlight.render.renderer import Renderer
 from morphlight.run import journal
 from morphlight.run.errors import RunError
-from morphlight.run.folder import model_copy, results_file, saved_config
+from morphlight.run.folder import CONFIG, model_copy, results_file, saved_config
 from morphlight.run.records import FITTED, Record, compact
 from morphlight.settings.compose import compose
 from morphlight.settings.schema import Settings
@@ -71,10 +71,13 @@ class Results:
     @cached_property
     def light(self) -> Light:
         """The light model that was fitted."""
-        options = dict(saved_config(self.folder)["light"])
-        if (name := options["model"]) not in LIGHTS:
-            raise RunError(f"{self.folder} was fitted with light={name}, which needs a newer morphlight.")
-        return make_light(options)
+        try:
+            options = dict(saved_config(self.folder)["light"])
+            if (name := options["model"]) not in LIGHTS:
+                raise RunError(f"{self.folder} was fitted with light={name}, which needs a newer morphlight.")
+            return make_light(options)
+        except (KeyError, TypeError, ValueError) as error:
+            raise RunError(f"The light's settings in {self.folder / CONFIG} are damaged. Restore them.") from error
 
     @cached_property
     def renderer(self) -> Renderer:

@@ -21,7 +21,7 @@ def write_summary(folder: Path, seconds: float, faces_fitted: int) -> dict[str, 
         sources.add(record["source"])
         if record["status"] in FITTED:
             for name, value in {**record["quality"], "iterations": record["iterations"]}.items():
-                if value is not None:
+                if isinstance(value, int | float):
                     totals[name] += value
                     counts[name] += 1
     earlier_seconds, earlier_faces = _earlier_work(folder)
