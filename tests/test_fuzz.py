@@ -97,9 +97,7 @@ def test_a_list_of_paths(tmp_path, monkeypatch, text, encoding, tail):
         assert all(map(Path.is_absolute, find_inputs(read_list(tmp_path / "list.txt"))))
 
 
-KEYS = st.sampled_from(
-    [*flattened(to_dict(compose(Settings))), "preset", "light", "model", "hydra", "a.b", ""]
-)
+KEYS = st.sampled_from([*flattened(to_dict(compose(Settings))), "preset", "light", "model", "hydra", "a.b", ""])
 VALUES = st.lists(st.sampled_from([*"01-.,:=[]{}()'\"\\ #é\n", "${", "null", "nan", "???", "range", "fast", "\udce9"]))
 
 

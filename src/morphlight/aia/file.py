@@ -14,7 +14,7 @@ from morphlight.aia.directions import LightMap
 from morphlight.aia.model import AIAInfo, AIAModel
 from morphlight.aia.shape import ShapeModel
 from morphlight.aia.texture import Sampler, TextureKind, TextureModel
-from morphlight.model.file import ModelError, read_info, write_model_file
+from morphlight.model.file import ModelError, check_size, read_info, write_model_file
 
 FORMAT_VERSION = 1
 DEFAULT_MODEL = Path(__file__).with_name("default.safetensors")
@@ -59,6 +59,7 @@ def load_aia(source: str | Path = "default") -> AIAModel:
     if not path.is_file():
         raise ModelError(f"There is no model file at {path}. Give one that `morphlight aia train` wrote.")
     try:
+        check_size(path.stat().st_size)
         with safetensors.safe_open(path, "pt") as file:
             info = read_info(file.metadata() or {}, AIAInfo, _KEY, FORMAT_VERSION)
             tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118 (not a dict)

@@ -21,6 +21,13 @@ _GOOD_PRESENCE = 0.8
 _PART_OF_FACE = 0.6  # the share of a guess's area inside a known face
 _SAME_MESH_GAP = 0.25  # of the face's size
 
+# Each guess is compared with every face so far, so that a search for more than this would take minutes.
+MAX_FACES = 1000
+
+
+class CrowdError(ValueError):
+    """A picture with more faces than are searched for."""
+
 
 def with_new_faces(pyramid: Pyramid, known: list[Detection], guesses: Iterable[Detection]) -> list[Detection]:
     """The known faces, then those guesses that are confirmed as other faces, with their landmarks."""
@@ -31,6 +38,8 @@ def with_new_faces(pyramid: Pyramid, known: list[Detection], guesses: Iterable[D
         found = _confirmed(pyramid, guess)
         if found is not None and not any(_repeats(found, face) for face in faces):
             faces.append(found)
+        if len(faces) > MAX_FACES:
+            raise CrowdError(f"The picture has over {MAX_FACES} faces. Cut it into parts, or raise min_face_size.")
     return faces
 
 

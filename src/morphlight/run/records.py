@@ -11,6 +11,7 @@ import numpy as np
 from pydantic_core import from_json, to_json
 
 from morphlight.fit.face import Face
+from morphlight.locate.confirmation import CrowdError
 from morphlight.run.errors import WorkerError
 
 FORMAT_VERSION = 1
@@ -63,7 +64,7 @@ def face_fields(face: Face) -> Record:
 
 def error_fields(error: Exception) -> Record:
     """Return what a line says about an exception."""
-    if isinstance(error, WorkerError):
+    if isinstance(error, WorkerError | CrowdError):
         return {"status": "error", "message": str(error)}
     cause = f"{type(error).__name__}: {error}".rstrip(". :")
     return {"status": "error", "message": f"{cause}. Mend the cause, then run the same command to try this one again."}
