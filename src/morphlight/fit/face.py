@@ -141,16 +141,21 @@ class Face:
         """The mesh's vertices in the head frame, expression included."""
         return self.renderer.model.vertices(self.scene.identity, self.scene.expression)
 
+    @cached_property
+    def _landmarks(self) -> tuple[Float[Tensor, "1 68 3"], Float[Tensor, "1 68 2"]]:
+        model = self.renderer.model
+        points = model.landmarks.on(self.vertices, model.triangles)
+        return points, self.scene.camera.project(points)
+
     @property
     def landmarks_3d(self) -> Float[np.ndarray, "68 3"]:
         """The 68 Multi-PIE points in the head frame."""
-        model = self.renderer.model
-        return model.landmarks.on(self.vertices, model.triangles)[0].numpy()
+        return self._landmarks[0][0].numpy().copy()
 
     @property
     def landmarks(self) -> Float[np.ndarray, "68 2"]:
         """The 68 Multi-PIE points in the picture, hidden ones too."""
-        return self.scene.camera.project(torch.from_numpy(self.landmarks_3d)[None])[0].numpy()
+        return self._landmarks[1][0].numpy().copy()
 
     @property
     def box(self) -> Float[np.ndarray, " 4"]:

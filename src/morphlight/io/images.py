@@ -5,6 +5,7 @@ import io
 import math
 import os
 import threading
+import zlib
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -82,7 +83,8 @@ def to_picture(image: Shaped[torch.Tensor, "3 height width"]) -> Image.Image:
 def as_png(picture: Image.Image) -> bytes:
     """Return a picture's PNG file."""
     content = io.BytesIO()
-    picture.save(content, "PNG")
+    # On photos, run lengths alone give as small a file in under half the time.
+    picture.save(content, "PNG", compress_type=zlib.Z_RLE)
     return content.getvalue()
 
 

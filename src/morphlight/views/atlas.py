@@ -33,11 +33,15 @@ class Atlas:
 
     def mirrored(self, texture: Float[Tensor, "C S S"]) -> Float[Tensor, "C S S"]:
         """Swap the head's left and right."""
-        return texture.flatten(1)[:, self.twin]
+        return _taken(texture, self.twin)
 
     def padded(self, texture: Float[Tensor, "C S S"]) -> Float[Tensor, "C S S"]:
         """Carry each island's rim over the unused texels, so that no seam shows when it is sampled."""
-        return texture.flatten(1)[:, self.nearest_used]
+        return _taken(texture, self.nearest_used)
+
+
+def _taken(texture: Float[Tensor, "C S S"], texels: Int[Tensor, "S S"]) -> Float[Tensor, "C S S"]:
+    return texture.flatten(1).index_select(1, texels.flatten()).unflatten(1, texels.shape)
 
 
 def texel_mm(model: MorphableModel, size: int) -> float:
@@ -68,7 +72,7 @@ def atlas_of(model: MorphableModel, size: int) -> Atlas:
 def _twins(position: Float[Tensor, "3 S S"]) -> Int[Tensor, "S S"]:
     """Find each texel's mirror image: by flipping u where the atlas allows, and otherwise on the head."""
     opposite = position * torch.tensor([-1, 1, 1])[:, None, None]
-    if ((position.flip(2) - opposite).norm(dim=0) < 1).float().mean() > 0.95:
+    if ((position.flip(2) - opposite).square().sum(0) < 1).float().mean() > 0.95:
         return torch.arange(position[0].numel()).view_as(position[0]).flip(1)
     used = position.flatten(1).any(0).nonzero()[:, 0]
     nearest = scipy.spatial.KDTree(position.flatten(1).T[used]).query(opposite.flatten(1).T)[1]

@@ -106,7 +106,7 @@ def _outline_shift(old: Float[Tensor, "1 S S"], new: Float[Tensor, "1 S S"], rea
     inside = sample_pixels(torch.cat([old, new])[None], rays.flatten(1)[None])[0].unflatten(1, (_RAYS, -1))
     outlines = scipy.ndimage.gaussian_filter1d((inside * steps).amax(2).numpy(), 2, mode="wrap")
     offset = pixel_grid((_MAP_SIZE, _MAP_SIZE), old) - middle
-    radius, turn = offset.norm(dim=0), torch.atan2(offset[1], offset[0])
+    radius, turn = torch.hypot(*offset), torch.atan2(offset[1], offset[0])
     before, after = (torch.from_numpy(np.interp(turn, turns, each, period=2 * math.pi)).float() for each in outlines)
     share = (radius / after.clamp(min=1)).clamp(max=1) * ramp(radius - after, reach, 0)
     shift = offset / radius * (before - after) * share * ramp(radius, middle - 1, 0.9 * middle)

@@ -155,4 +155,5 @@ def _foreign(
 
 def _contrast(difference: Float[Tensor, "3 S S"]) -> Float[Tensor, "1 S S"]:
     brightness = difference.mean(0, keepdim=True)
-    return torch.hypot(brightness, 2.5 * (difference - brightness).norm(dim=0, keepdim=True))
+    # Across the first axis, `norm` takes over ten times as long.
+    return torch.hypot(brightness, 2.5 * (difference - brightness).square().sum(0, keepdim=True).sqrt())
