@@ -2,7 +2,8 @@
 
 import codecs
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from functools import lru_cache
 from operator import attrgetter
 from pathlib import Path
 from typing import Literal
@@ -21,9 +22,10 @@ def find_inputs(paths: Iterable[str | Path], videos: bool = False) -> list[Path]
     found: dict[str, Path] = {}
     visited: set[str] = set()
     suffixes = IMAGE_SUFFIXES | VIDEO_SUFFIXES if videos else IMAGE_SUFFIXES
+    real_folder = lru_cache(os.path.realpath)
     for path in map(_absolute, paths):
         is_folder = os.path.isdir(path)  # noqa: PTH112 (never raises)
-        for real, photo in _scan(path, suffixes, visited) if is_folder else [(os.path.realpath(path), path)]:
+        for real, photo in _scan(path, suffixes, visited) if is_folder else [(_real(path, real_folder), path)]:
             found.setdefault(real, photo)
     return list(found.values())
 
@@ -44,22 +46,34 @@ def read_list(file: Path) -> list[Path]:
     return [file.parent / _expanded(name) for name in names if name]
 
 
+def as_path(name: str | Path) -> Path:
+    """Do as `Path` does, but make no copy: a long run's memory is mostly its list of inputs."""
+    return name if isinstance(name, Path) else Path(name)
+
+
 def _unquoted(name: str) -> str:
     return name[1:-1] if len(name) > 1 and name[0] == name[-1] and name[0] in "\"'" else name
 
 
 def _expanded(name: str | Path) -> Path:
-    path = Path(name)
-    return path.expanduser() if path.parts[:1] == ("~",) else path
+    path = as_path(name)
+    return path.expanduser() if str(path).partition(os.sep)[0] == "~" else path
 
 
 def _absolute(name: str | Path) -> Path:
     path = _expanded(name).absolute()
-    if ".." not in path.parts:
+    if ".." not in str(path).split(os.sep):  # noqa: PTH206 (a path keeps its `parts`, which a million can't afford)
         return path
     # After a link, ".." can't be cancelled by spelling. Later links keep their names, which may be people's.
     after = len(path.parts) - path.parts[::-1].index("..")
     return Path(os.path.realpath(Path(*path.parts[:after])), *path.parts[after:])
+
+
+def _real(file: Path, real_folder: Callable[[str], str]) -> str:
+    """Follow links, those of a folder only once for all its files."""
+    folder, name = os.path.split(file)
+    real = os.path.realpath(file) if os.path.islink(file) else os.path.join(real_folder(folder), name)  # noqa: PTH114, PTH118
+    return str(file) if real == str(file) else real  # one string in place of two
 
 
 def _scan(root: Path, suffixes: frozenset[str], visited: set[str]) -> Iterator[tuple[str, Path]]:

@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from itertools import chain, islice, repeat, takewhile
 from typing import TypeVar
@@ -25,13 +25,17 @@ def map_ahead(
     pool: ThreadPoolExecutor, function: Callable[[Item], Result], items: Iterable[Item], depth: int
 ) -> Iterator[Result]:
     """Map in order, with at most `depth` items under way: `Executor.map` would take them all at once."""
-    pending: deque[Future[Result]] = deque()
+    return (job.result() for job in lagging((pool.submit(function, item) for item in items), depth))
+
+
+def lagging(items: Iterable[Item], depth: int) -> Iterator[Item]:
+    """Yield each item once `depth` more have been taken. If taking one starts a job, so many are under way."""
+    pending: deque[Item] = deque()
     for item in items:
-        pending.append(pool.submit(function, item))
+        pending.append(item)
         if len(pending) > depth:
-            yield pending.popleft().result()
-    while pending:
-        yield pending.popleft().result()
+            yield pending.popleft()
+    yield from pending
 
 
 def pull_ahead(pool: ThreadPoolExecutor, items: Iterator[Item], depth: int) -> Iterator[Item]:

@@ -1,6 +1,7 @@
 """Decides which photos a run has to fit, given the lines that its folder already has."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,9 +11,12 @@ from morphlight.io.images import UnreadableImage
 from morphlight.io.video import is_video
 from morphlight.run import journal
 from morphlight.run.finding import HintSource, hints_for
+from morphlight.run.overlap import lagging
 from morphlight.run.photos import decode, hash_file, read_hashed
 from morphlight.run.pool import Pool
 from morphlight.run.records import FAILED
+
+_READERS = 8
 
 
 class _Earlier(NamedTuple):
@@ -48,10 +52,9 @@ def plan_run(
     earlier = _read_earlier(results)
     photos, lost = [], {}
     frames_done: dict[Path, int] = {}
-    for path in inputs:
+    for path, before, digest in _hashed(inputs, earlier):
         try:
-            before = earlier.get(path)
-            same = before and (before.finished or before.frames) and _is_unchanged(path, before, hints)
+            same = before and digest and digest.result() == before.source_hash and _same_hints(path, before, hints)
             if not (before and same and before.finished):
                 photos.append(path)
                 frames_done |= {path: before.frames} if before and same else {}
@@ -84,9 +87,24 @@ def _read_earlier(results: Path) -> dict[Path, _Earlier]:
     return earlier
 
 
-def _is_unchanged(path: Path, earlier: _Earlier, hints: HintSource | None) -> bool:
-    if hash_file(path) != earlier.source_hash:
-        return False
+def _hashed(
+    inputs: Sequence[Path], earlier: dict[Path, _Earlier]
+) -> Iterator[tuple[Path, _Earlier | None, Future[str] | None]]:
+    """Hash the inputs that have results, several at a time: reading them again is most of a resume's cost."""
+    with ThreadPoolExecutor(_READERS) as readers:
+
+        def begun(path: Path) -> tuple[Path, _Earlier | None, Future[str] | None]:
+            before = earlier.get(path)
+            return (
+                path,
+                before,
+                readers.submit(hash_file, path) if before and (before.finished or before.frames) else None,
+            )
+
+        yield from lagging(map(begun, inputs), 2 * _READERS)
+
+
+def _same_hints(path: Path, earlier: _Earlier, hints: HintSource | None) -> bool:
     try:
         return hints_for(path, hints).digest == earlier.hints_hash
     except Exception:  # the fit meets it again, and gives it a line
