@@ -123,7 +123,7 @@ def match(scratch, arguments):
                 identity = (line["identity"] + random.normal(0, 0.3, len(line["identity"]))).round(6).tolist()
                 file.write(to_line(line | {"source": f"{scratch}/{side}/{number}_a.jpg", "identity": identity}))
     for labels, name in (("none", "Match"), ("prefix", "Match, with error rates")):
-        settings = "top_k=5", "score=coefficients", f"labels={labels}"
+        settings = "top_k=5", f"labels={labels}"
         folders = scratch / "gallery", scratch / "probes", "-o", scratch / labels
         costs[name] = python("-m", "morphlight", "match", *folders, *settings)
     show(costs)

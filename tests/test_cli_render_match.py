@@ -11,7 +11,7 @@ from morphlight.cli.main import main
 from morphlight.fit.face import Face
 from morphlight.fit.fitter import Fitter
 from morphlight.io.images import read_image
-from morphlight.run import find_inputs, fit_photos, load_results, reread_photo
+from morphlight.run import find_inputs, fit_photos, load_results, reread_photo, spreading
 
 
 @pytest.fixture(scope="module")
@@ -127,6 +127,42 @@ def test_match_without_the_photos(fitted, capsys):
     assert main(["match", results, results, "-o", "out", "labels=none"]) == 1
     assert "has moved" in capsys.readouterr().err
     assert main(["match", results, results, "-o", "out", "labels=none", "score=coefficients", "--overwrite"]) == 0
+
+
+def test_very_long_lists_are_ranked_by_coefficients_unless_asked(fitted, monkeypatch, capsys):
+    def score(*settings):
+        main(["match", str(fitted), str(fitted), "-o", "out", "labels=none", "--overwrite", *settings])
+        return json.loads(Path("out/summary.json").read_text())["score"]
+
+    monkeypatch.setattr("morphlight.cli.match._MANY_PAIRS", 25)
+    assert score("top_k=1") == "combined"
+    monkeypatch.setattr("morphlight.cli.match._MANY_PAIRS", 24)
+    assert score("top_k=1") == "coefficients"
+    assert "coefficients alone" in capsys.readouterr().err
+    assert score() == score("top_k=1", "score=combined") == "combined"
+
+
+@pytest.mark.parametrize(
+    "words", [["render", "size=64"], ["export", "format=obj", "texture_size=32"], ["match", "edited", "labels=none"]]
+)
+def test_workers_write_the_same_files(words, fitted, monkeypatch):
+    def written(folder, threads):
+        monkeypatch.setattr(spreading.torch, "get_num_threads", lambda: threads)
+        assert main([words[0], "edited", *words[1:], "-o", folder]) == 1
+        tables = {file.name: file.read_text() for file in Path(folder).glob("*.jsonl")}
+        scores = (
+            [float(cell or 9) for row in table(f"{folder}/scores.csv")[1:] for cell in row[1:]] if not tables else []
+        )
+        return sorted(file.name for file in Path(folder).rglob("*")), tables, pytest.approx(scores, abs=1e-3)
+
+    edited(fitted, lambda lines: lines[1].update(source_hash="0"))
+    here = written("here", 1)
+    monkeypatch.setattr(spreading, "usable_cores", lambda: 2)
+    for least in ("_WORTH_FORKING", "_WORTH_STARTING"):
+        monkeypatch.setattr(spreading, least, 2)
+    there = written("there", 2)
+    assert there[:2] == here[:2]
+    assert there[2].expected == here[2]
 
 
 def test_match_refuses_what_cannot_be_compared(fitted):

@@ -11,6 +11,7 @@ import torch
 from PIL import Image
 
 import morphlight
+from morphlight.cli.main import main
 from morphlight.run import (
     Hints,
     PhotoError,
@@ -19,14 +20,11 @@ from morphlight.run import (
     fit_photos,
     load_results,
     read_list,
-    rendering,
     reread_photo,
     writing,
 )
 from morphlight.run.marker import fresh_folder
 from morphlight.run.overlap import map_ahead, worker
-from morphlight.settings.compose import compose
-from morphlight.settings.views import RenderSettings
 
 CONTRACT = {
     "format_version", "model", "source", "frame", "face", "source_hash", "image_size", "time", "box", "person",
@@ -272,15 +270,21 @@ def test_two_runs_cannot_share_a_folder(fitter, tmp_path):
     assert len(lines(tmp_path)) == 1
 
 
-def test_renders_are_spread_over_subfolders(saved, tmp_path, monkeypatch):
-    monkeypatch.setattr(rendering, "SHARD_SIZE", 1)
-    out = shutil.copytree(saved, tmp_path / "out")
+@pytest.mark.parametrize(("command", "setting"), [("render", "view=shape"), ("export", "format=obj")])
+def test_files_are_spread_over_subfolders(command, setting, saved, tmp_path, monkeypatch):
+    monkeypatch.setattr(writing, "SHARD_SIZE", 1)
+    out, made = shutil.copytree(saved, tmp_path / "out"), tmp_path / "made"
     (record,) = lines(out)
+    call = [command, str(out), "-o", str(made), setting, "size=32" if command == "render" else "texture_size=32"]
     (out / "results.jsonl").write_text("".join(json.dumps(record | {"face": face}) + "\n" for face in range(2)))
-    settings = compose(RenderSettings, ["view=shape", "size=32"])
-    drawn = list(rendering.render_results(load_results(out), settings, tmp_path / "views", False))
-    assert [Path(each.files[0]).parent.name for each in drawn] == ["", "001"]
-    assert (tmp_path / "views" / drawn[1].files[0]).is_file()
+    assert main(call) == 0
+    first, second = (json.loads(line)["files"] for line in (made / f"{command}s.jsonl").read_text().splitlines())
+    assert all((made / name).is_file() and "/" not in name for name in first)
+    assert sorted(second) == sorted(f"001/{file.name}" for file in (made / "001").iterdir())
+    assert command == "render" or f"mtllib {Path(second[1]).name}" in (made / second[0]).read_text()
+    (out / "results.jsonl").write_text(json.dumps(record))
+    assert main([*call, "--overwrite"]) == 0
+    assert not any((made / "001").iterdir())
 
 
 def test_default_folders_are_never_shared(tmp_path):

@@ -205,6 +205,20 @@ def test_bad_videos_get_a_line_and_keep_their_frames(quick, still, tmp_path):
     assert len(list((tmp_path / "out/overlays").iterdir())) == 1
 
 
+def test_overlays_are_spread_over_subfolders_and_keep_their_names(quick, tmp_path, monkeypatch):
+    monkeypatch.setattr("morphlight.run.writing.SHARD_SIZE", 1)
+    clips, out = [save(tmp_path / f"{name}.mkv", [Image.new("RGB", (32, 32))] * 2) for name in "ab"], tmp_path / "out"
+    fit_photos(quick, clips, out)
+    before = lines(out)
+    assert [line["overlay"].split("-")[0] for line in before[::2]] == ["overlays/a", "overlays/001/b"]
+    (out / before[-1]["overlay"]).unlink()
+    fit_photos(quick, clips[1:], out)
+    assert sorted(out.rglob("*.mp4")) == sorted({out / line["overlay"] for line in before})
+    assert not find_inputs([out], videos=True)
+    fit_photos(quick, clips[:1], out, overwrite=True)
+    assert len(list(out.rglob("*.mp4"))) == 1
+
+
 def test_render_and_match_read_frames(tracked, tmp_path):
     out = str(tracked[1])
     assert main(["render", out, "-o", str(tmp_path / "views"), "size=64"]) == 0

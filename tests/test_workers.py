@@ -14,7 +14,7 @@ from PIL import Image
 
 import morphlight
 from morphlight.io.video import Frame
-from morphlight.run import RunError, finding, fit_photos, frames, load_results, pool, worker
+from morphlight.run import RunError, finding, fit_photos, frames, load_results, pool, spreading, worker
 
 forking = pytest.mark.skipif(not worker.can_fork(), reason="only a forked worker inherits the faulty decoder")
 
@@ -120,6 +120,16 @@ def test_a_file_that_crashes_or_hangs_its_decoder_is_passed_over(photos, tmp_pat
     assert [record["status"] for record in records(out)] == ["ok", "error", "ok", "error"]
     assert "crashed" in records(out)[1]["message"]
     assert "timeout_seconds" in records(out)[3]["message"]
+
+
+@forking
+def test_a_line_that_crashes_its_worker_fails_alone(monkeypatch):
+    monkeypatch.setattr(spreading, "usable_cores", lambda: 2)
+    monkeypatch.setattr(torch, "get_num_threads", lambda: 2)
+    lines = [{"source": f"{number}.jpg"} for number in range(10)]
+    made = [each for _, each in spreading.spread(lambda number, _: os._exit(1) if number == 3 else number, lines)]
+    assert made.pop(3).message.startswith("3.jpg: It crashed")
+    assert made == [0, 1, 2, 4, 5, 6, 7, 8, 9]
 
 
 def process_id(_):

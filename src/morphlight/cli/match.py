@@ -23,7 +23,7 @@ _SETTINGS_HELP = """\
 GALLERY and PROBES are each a photo, a folder of photos, or the output of `fit` or `aia fit`.
 
 settings (--cfg job prints them all):
-  score=combined|texture|coefficients
+  score=auto|combined|texture|coefficients
   top_k=N                      list only each probe's best N
   labels=folder|prefix|none    who is in a photo, for the measures
   any setting of `fit`, such as light=phong or max_faces=1
@@ -102,14 +102,19 @@ def _open(path: Path) -> "Fits | list[Path]":
 
 
 def _usable(settings: "MatchSettings", sides: Sequence["Fits | list[Path]"], asked: Sequence[str]) -> "MatchSettings":
-    """Fall back on the coefficients for the 2D model, which has nothing else."""
+    """Settle the score. The 2D model has only coefficients, and nothing else is quick enough for very long lists."""
     from morphlight.run import RunError
 
     if not any(not isinstance(side, list) and side.flat for side in sides):
-        return settings
+        if settings.score != "auto":
+            return settings
+        if not (settings.top_k and (pairs := len(sides[0]) * len(sides[1])) > _MANY_PAIRS):
+            return replace(settings, score="combined")
+        warn(f"The {pairs:,} pairs are ranked by coefficients alone. score=combined is more accurate, and far slower.")
+        return replace(settings, score="coefficients")
     if any(isinstance(side, list) for side in sides):
         raise RunError("Results of `aia fit` match only others from the same model. Run it on the photos first.")
-    if settings.score != "coefficients" and f"score={settings.score}" in asked:
+    if settings.score in ("combined", "texture") and f"score={settings.score}" in asked:
         raise RunError(f"Results of `aia fit` have no skin texture for score={settings.score}. Leave it out.")
     return replace(settings, score="coefficients")
 

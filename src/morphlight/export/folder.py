@@ -1,9 +1,9 @@
 """Exports a results folder into another folder."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterable, Iterator
 from functools import partial
-from itertools import groupby
+from itertools import count, groupby, starmap
 from operator import itemgetter
 from pathlib import Path
 
@@ -14,14 +14,16 @@ from morphlight.export.table import Table
 from morphlight.export.takes import Take
 from morphlight.io.whole import replacing, write_whole
 from morphlight.run.photos import LastPhoto
-from morphlight.run.products import Product, claimed, failure, listed, remove_listed
+from morphlight.run.products import Product, claimed, listed, remove_listed
 from morphlight.run.records import Record
 from morphlight.run.results import Results, fit_digest
-from morphlight.run.writing import short_stem
+from morphlight.run.spreading import Failure, attempt, spread
+from morphlight.run.writing import sharded, short_stem
 from morphlight.settings.export import ExportSettings
 
 INDEX, TABLE = "exports.jsonl", "faces.csv"
-_OUR_FILE = re.compile(r"[\w-]+-[0-9a-f]{12}(-\w+)?\.(obj|mtl|ply|glb|png|tif)|faces\.csv")
+_MESHES = ("obj", "ply", "glb")
+_OUR_FILE = re.compile(r"(\d{3,}/)?[\w-]+-[0-9a-f]{12}(-\w+)?\.(obj|mtl|ply|glb|png|tif)|faces\.csv")
 
 
 def export_results(
@@ -43,21 +45,28 @@ class _Exporter:
     def products(self) -> Iterator[Product]:
         if self._settings.format == "csv":
             yield from self._table()
-        for _, lines in groupby(self._results.faces(), itemgetter("source")):
+        stills = (record for record in self._results.faces() if self._has_mesh(record) or self._settings.maps)
+        if self._settings.format in _MESHES or self._settings.maps:
+            yield from starmap(Product.of, spread(self._still, stills))
+        if self._settings.format == "glb":
+            yield from self._animations()
+
+    def _has_mesh(self, record: Record) -> bool:
+        return self._settings.format in _MESHES and not (self._settings.format == "glb" and record["frame"] is not None)
+
+    def _animations(self) -> Iterator[Product]:
+        numbers, frames = count(), (record for record in self._results.faces() if record["frame"] is not None)
+        for _, lines in groupby(frames, itemgetter("source")):
             takes: dict[int, Take] = {}
             for record in lines:
-                animated = self._settings.format == "glb" and record["frame"] is not None
-                if animated:
-                    try:
-                        (take := takes.get(record["face"]) or Take(self._results)).add(record)
-                        takes[record["face"]] = take
-                    except Exception as error:  # the animation goes on without this frame
-                        yield _failed(record, error)
-                with_mesh = self._settings.format in ("obj", "ply", "glb") and not animated
-                if with_mesh or self._settings.maps:
-                    yield _attempt(record, partial(self._still, record, with_mesh))
+                try:
+                    (take := takes.get(record["face"]) or Take(self._results)).add(record)
+                    takes[record["face"]] = take
+                except Exception as error:  # the animation goes on without this frame
+                    yield Product.of(record, Failure.of(record, error))
             for take in takes.values():
-                yield _attempt(take.key_frames()[0] | {"frame": None}, partial(self._animation, take))
+                whole = take.key_frames()[0] | {"frame": None}
+                yield Product.of(whole, attempt(whole, partial(self._animation, next(numbers), take)))
 
     def _table(self) -> Iterator[Product]:
         with (
@@ -66,32 +75,30 @@ class _Exporter:
         ):
             table = Table(stream, self._results.model.info.expression_names)
             for record in self._results.records():
-                try:
-                    table.add(record)
-                except OSError:
-                    raise
-                except Exception as error:  # one face must not stop the others
-                    yield _failed(record, error)
+                if failure := attempt(record, partial(table.add, record)):
+                    yield Product.of(record, failure)
         yield Product(str(self._results.file), None, None, [TABLE])
 
-    def _still(self, record: Record, with_mesh: bool) -> list[str]:
+    def _still(self, number: int, record: Record) -> list[str]:
         frame = "" if record["frame"] is None else f"-{record['frame']:06}"
         stem = _stem(record, frame, fit_digest(record))
-        mesh = file_names(f"{stem}.{self._settings.format}") if with_mesh else []
+        shard = sharded(number, "")
+        mesh = file_names(f"{stem}.{self._settings.format}") if self._has_mesh(record) else []
         maps = {f"{stem}-{name}{map_suffix(name)}": name for name in self._settings.maps}
-        if self._lacks(mesh):
-            self._write(encode(self._asset([record], None), mesh[0], self._settings.lux))
-        if self._lacks(list(maps)):
+        # A mesh names its material and texture without their subfolder.
+        if self._lacks(shard, mesh):
+            self._write(shard, encode(self._asset([record], None), mesh[0], self._settings.lux))
+        if self._lacks(shard, maps):
             drawn = Maps.of(self._results.face(record, None))
-            self._write({file: drawn.encoded(name) for file, name in maps.items()})
-        return [*mesh, *maps]
+            self._write(shard, {file: drawn.encoded(name) for file, name in maps.items()})
+        return [shard + name for name in (*mesh, *maps)]
 
-    def _animation(self, take: Take) -> list[str]:
-        keys = take.key_frames()
+    def _animation(self, number: int, take: Take) -> list[str]:
+        keys, shard = take.key_frames(), sharded(number, "")
         name = f"{_stem(keys[0], '', take.digest)}.glb"
-        if self._lacks([name]):
-            self._write(encode(self._asset(keys, take), name, self._settings.lux))
-        return [name]
+        if self._lacks(shard, [name]):
+            self._write(shard, encode(self._asset(keys, take), name, self._settings.lux))
+        return [shard + name]
 
     def _asset(self, records: list[Record], take: Take | None) -> Asset:
         settings, faces = self._settings, {}
@@ -106,29 +113,17 @@ class _Exporter:
             motion=take.motion() if take else None,
         )
 
-    def _lacks(self, names: list[str]) -> bool:
-        return any(self._overwrite or not (self._folder / name).exists() for name in names)
+    def _lacks(self, shard: str, names: Iterable[str]) -> bool:
+        return any(self._overwrite or not (self._folder / shard / name).exists() for name in names)
 
-    def _write(self, files: dict[str, bytes]) -> None:
+    def _write(self, shard: str, files: dict[str, bytes]) -> None:
+        (self._folder / shard).mkdir(exist_ok=True)
         for name, content in files.items():
             # A file that is there may have been edited since.
-            if self._lacks([name]):
-                write_whole(self._folder / name, content)
+            if self._lacks(shard, [name]):
+                write_whole(self._folder / shard / name, content)
 
 
 def _stem(record: Record, frame: str, digest: str) -> str:
     # With the fit's hash in its name, a file of an earlier fit is never taken for this one's.
     return f"{short_stem(Path(record['source']))}-{int(record['face'])}{frame}-{digest[:12]}"
-
-
-def _attempt(record: Record, write: Callable[[], list[str]]) -> Product:
-    try:
-        return Product(record["source"], record["frame"], record["face"], write())
-    except OSError:  # reading a photo raises none, so the folder can't be written to
-        raise
-    except Exception as error:  # one face must not stop the others
-        return _failed(record, error)
-
-
-def _failed(record: Record, error: Exception) -> Product:
-    return Product(record["source"], record["frame"], record["face"], [], failure(record, error))

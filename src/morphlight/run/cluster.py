@@ -110,12 +110,14 @@ class _Actor:
         torch.set_num_threads(recipe.cores)
         fitter = Fitter(settings=recipe.settings, model=recipe.model)
         fitter.extra_costs += recipe.extra_costs
+        self._one_core = recipe.cores == 1
         # It is never closed: its workers end when the actor does.
         self._pool = open_pool(fitter, recipe.photos, recipe.cores)
 
     def __call__(self, block: dict[str, Any]) -> dict[str, Any]:
         tasks = map(pickle.loads, block["task"])
-        finished = [pickle.dumps(list(finished_photos(self._pool, task, len(task)))) for task in tasks]
+        fitted = (finished_photos(self._pool, task, len(task), one_core=self._one_core) for task in tasks)
+        finished = [pickle.dumps(list(photos)) for photos in fitted]
         return {"finished": np.array(finished, object)}
 
 

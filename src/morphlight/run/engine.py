@@ -14,11 +14,13 @@ from morphlight.fit.fitter import Fitter
 from morphlight.run.errors import WorkerError
 from morphlight.run.finding import Found, Given, find_faces
 from morphlight.run.finishing import finish_photos, wanted_files
+from morphlight.run.overlap import lagging
 from morphlight.run.pool import Pool, usable_cores
 from morphlight.run.records import error_fields
 from morphlight.run.solving import Solved, batches, solve
 from morphlight.run.worker import can_fork
 from morphlight.run.writing import Finished
+from morphlight.settings.schema import Settings
 
 if TYPE_CHECKING:
     from morphlight.report.tensorboard import FitLog
@@ -46,7 +48,11 @@ def open_pool(fitter: Fitter, inputs: int, cores: int | None = None) -> Pool[Fit
 
 
 def finished_photos(
-    pool: Pool[Fitter], photos: Iterable[tuple[Path, Given]], count: int, log: "FitLog | None" = None
+    pool: Pool[Fitter],
+    photos: Iterable[tuple[Path, Given]],
+    count: int,
+    log: "FitLog | None" = None,
+    one_core: bool = False,
 ) -> Iterator[Finished]:
     """Fit `count` photos, and yield them in order. No more than a few batches are under way at a time."""
     fitter, settings = pool.state, pool.state.settings
@@ -58,7 +64,9 @@ def finished_photos(
     # The GPU goes on to the next batch while the workers finish the last. On the CPU there is no such gain.
     waiting = 2 * pool.size if spread else 0 if on_cpu else 2
     under_way: deque[list[_Job]] = deque()
-    for batch in batches(_found(pool, photos, max(2 * size, 4 * pool.size)), size, settings.identity == "folder"):
+    # Searching ahead of the solver would take a second core, which on a cluster is another's.
+    ahead = 0 if one_core and on_cpu else max(2 * size, 4 * pool.size)
+    for batch in batches(_found(pool, photos, ahead), size, settings.identity == "folder"):
         if spread:
             under_way.append([(_without_starts(batch), pool.submit(_solve_and_finish, batch))])
         elif on_cpu and pool.size <= 1:
@@ -72,21 +80,13 @@ def finished_photos(
 
 
 def _found(pool: Pool[Fitter], photos: Iterable[tuple[Path, Given]], ahead: int) -> Iterator[Found]:
-    pending: deque[tuple[Path, Future[Found]]] = deque()
-
-    def oldest() -> Found:
-        path, future = pending.popleft()
+    seconds = pool.state.settings.timeout_seconds
+    jobs = ((path, pool.submit(find_faces, path, given, seconds=seconds)) for path, given in photos)
+    for path, job in lagging(jobs, ahead):
         try:
-            return pool.result(future)
+            yield pool.result(job)
         except WorkerError as error:
-            return Found(path, {"source": str(path), **error_fields(error)})
-
-    for path, given in photos:
-        pending.append((path, pool.submit(find_faces, path, given, seconds=pool.state.settings.timeout_seconds)))
-        if len(pending) > ahead:
-            yield oldest()
-    while pending:
-        yield oldest()
+            yield Found(path, {"source": str(path), **error_fields(error)})
 
 
 def _finishing(pool: Pool[Fitter], batch: Sequence[Found], solved: Sequence[Sequence[Solved]]) -> list[_Job]:
@@ -94,10 +94,7 @@ def _finishing(pool: Pool[Fitter], batch: Sequence[Found], solved: Sequence[Sequ
     step = _DRAWN_TOGETHER if wanted_files(settings) else _DESCRIBED_TOGETHER
     if settings.identity == "folder":
         step = len(batch)
-    # A worker has its own `terms`, which hold the whole model. Only pictures and lamps need the photo's window.
-    looked_at = wanted_files(settings) or settings.identity == "folder" or settings.light.model != "sh"
-    left_out = dict.fromkeys(["terms"] if looked_at else ["terms", "target"])
-    bare = [[_with(face, left_out) for face in faces] for faces in solved]
+    bare = [[without_model(settings, face, wanted_files(settings)) for face in faces] for faces in solved]
     parts = [slice(at, at + step) for at in range(0, len(batch), step)]
     return [(photos[part], pool.submit(_finish, photos[part], bare[part])) for part in parts]
 
@@ -115,7 +112,7 @@ def _solve_and_finish(fitter: Fitter, batch: Sequence[Found]) -> list[Finished]:
 
 
 def _finish(fitter: Fitter, photos: Sequence[Found], solved: Sequence[Sequence[Solved]]) -> list[Finished]:
-    whole = [[_with(face, {"terms": fitter.terms}) for face in faces] for faces in solved]
+    whole = [[with_model(fitter, face) for face in faces] for faces in solved]
     return finish_photos(fitter.settings, photos, whole)
 
 
@@ -123,5 +120,13 @@ def _without_starts(photos: Iterable[Found]) -> list[Found]:
     return [replace(photo, starts=[]) for photo in photos]
 
 
-def _with(face: Solved, parts: dict[str, Any]) -> Solved:
-    return replace(face, **parts) if isinstance(face, Face) else face
+def without_model(settings: Settings, face: Solved, kinds: Sequence[str]) -> Solved:
+    """Leave out what a worker has itself, or doesn't need for these kinds of file."""
+    looked_at = kinds or settings.identity == "folder" or settings.light.model != "sh"
+    left_out: dict[str, Any] = dict.fromkeys(["terms"] if looked_at else ["terms", "target", "closeup"])
+    return replace(face, **left_out) if isinstance(face, Face) else face
+
+
+def with_model(fitter: Fitter, face: Solved) -> Solved:
+    """Give a face the worker's own model."""
+    return replace(face, terms=fitter.terms) if isinstance(face, Face) else face

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -19,10 +19,11 @@ from morphlight.recognition import texture
 from morphlight.recognition.scores import Signature
 from morphlight.run.errors import RunError
 from morphlight.run.folder import results_file
-from morphlight.run.parquet import read_parquet
+from morphlight.run.parquet import count_rows, read_parquet
 from morphlight.run.photos import LastPhoto
 from morphlight.run.records import FAILED, FITTED, Record, parsed
 from morphlight.run.results import Results, fit_digest, load_results
+from morphlight.run.spreading import Failure, spread
 
 
 @dataclass(frozen=True)
@@ -66,23 +67,26 @@ class Fits:
     def __bool__(self) -> bool:
         return any(self._lines())
 
+    def __len__(self) -> int:
+        """Count the file's lines without parsing them."""
+        if self.file.suffix == ".parquet":
+            return count_rows(self.file)
+        with self.file.open("rb", 1 << 20) as lines:
+            return sum(1 for _ in lines)
+
     def entries(self, cache: Path | None, on_entry: Callable[[], object] = lambda: None) -> list[Entry]:
         """Return an entry for each line. With a `cache`, it has skin detail, which is read from each photo once."""
-        read = []
-        for line in self._lines():
-            signature, message, failed = None, None, line["status"] in FAILED
-            if line["status"] not in FITTED:
-                message = f"{line['source']}: {line['status']}: {line.get('message')}"
+        sign, lines, read = partial(self._signature, cache), self._lines(), []
+        # Coefficients alone take less time to read than to send to a worker.
+        for line, made in spread(sign, lines, in_workers=cache is not None):
+            outcome: tuple[Signature | None, str | None, bool]
+            if isinstance(made, Failure):
+                outcome = None, made.message, True
+            elif made is None:
+                outcome = None, f"{line['source']}: {line['status']}: {line.get('message')}", line["status"] in FAILED
             else:
-                try:
-                    signature = self._signature(line, cache)
-                except RunError as error:
-                    message, failed = f"{error} score=coefficients needs only the results.", True
-                except OSError:  # reading a photo raises none, so the cache can't be written to
-                    raise
-                except Exception as error:  # one face must not stop the others
-                    message, failed = f"{line['source']}: {type(error).__name__}: {error}", True
-            read.append((line["source"], line.get("frame") or 0, line.get("face") or 0, (signature, message, failed)))
+                outcome = made, None, False
+            read.append((line["source"], line.get("frame") or 0, line.get("face") or 0, outcome))
             on_entry()
         counts = Counter(source for source, *_ in read)
         return [
@@ -102,10 +106,15 @@ class Fits:
                 with suppress(ValueError):  # a run that was stopped leaves half a line
                     yield parsed(text)
 
-    def _signature(self, line: Record, cache: Path | None) -> Signature:
+    def _signature(self, cache: Path | None, _: int, line: Record) -> Signature | None:
+        if line["status"] not in FITTED:
+            return None
         if cache is None:
             return Signature(self._coefficients(line))
-        detail = self._detail(line, cache)
+        try:
+            detail = self._detail(line, cache)
+        except RunError as error:
+            raise RunError(f"{error} score=coefficients needs only the results.") from error
         return Signature(self._coefficients(line), detail, texture.typicality(detail, self.results.model))
 
     def _coefficients(self, line: Record) -> Tensor:

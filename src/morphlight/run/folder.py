@@ -117,7 +117,8 @@ class OutputFolder:
 
     def remove_face_files(self, keep: Collection[str] = ()) -> None:
         """Remove the meshes, pictures and overlays but those in `keep`, which are relative to the folder."""
-        for shard in [*(self.path / FACES).glob("[0-9][0-9][0-9]*"), self.path / OVERLAYS]:
+        shards = [shard for kind in (FACES, OVERLAYS) for shard in (self.path / kind).glob("[0-9][0-9][0-9]*/")]
+        for shard in [*shards, self.path / OVERLAYS]:
             for file in shard.glob("*"):
                 if is_partial(file) or (is_face_file(file) and file.relative_to(self.path).as_posix() not in keep):
                     self._remove(file)

@@ -12,8 +12,9 @@ from pydantic import TypeAdapter
 from morphlight.io.whole import write_whole
 
 MARKER, REPORT = ".morphlight", "report.html"
-_FACE_FILE = re.compile(r"faces/\d{3,}/.*-[0-9a-f]{8}-\d+\.(obj|jpg|png)")
-_OVERLAY_FILE = re.compile(r"overlays/.*-[0-9a-f]{8}\.mp4")
+_FACE_FILE = re.compile(
+    r"(^|/)(faces/\d{3,}/[^/]*-[0-9a-f]{8}-\d+\.(obj|jpg|png)|overlays/(\d{3,}/)?[^/]*-[0-9a-f]{8}\.mp4)\Z"
+)
 
 
 @dataclass(frozen=True)
@@ -41,7 +42,7 @@ def read_marker(folder: Path) -> Marker | None:
 
 def is_face_file(path: Path) -> bool:
     """Tell whether a file is placed and named like a mesh, picture or overlay video of ours."""
-    return bool(_FACE_FILE.fullmatch("/".join(path.parts[-3:])) or _OVERLAY_FILE.fullmatch("/".join(path.parts[-2:])))
+    return bool(_FACE_FILE.search(path.as_posix()))
 
 
 def is_report(path: Path) -> bool:

@@ -40,8 +40,8 @@ def write_matches(
     columns, rows = _photo_numbers(gallery, probes) if tally.is_needed else (None, None)
 
     def scores() -> Iterator[Float[np.ndarray, " G"]]:
-        done = 0
-        for block in match_blocks([g.signature for g in gallery], [p.signature for p in probes], settings.score):
+        done, score = 0, "combined" if settings.score == "auto" else settings.score
+        for block in match_blocks([g.signature for g in gallery], [p.signature for p in probes], score):
             tally.add(block, None if rows is None else rows[done : done + len(block), None] == columns)
             done += len(block)
             yield from block if len(enrolled) == len(gallery) else block.take(enrolled, 1)

@@ -66,6 +66,14 @@ def read_parquet(file: Path) -> Iterator[Record]:
             raise RunError(f"{file} is damaged, or holds no morphlight results: {error}") from error
 
 
+def count_rows(file: Path) -> int:
+    """Count the records of a file that `read_parquet` has accepted."""
+    from pyarrow import parquet
+
+    with file.open("rb") as stream:
+        return int(parquet.read_metadata(stream).num_rows)
+
+
 def _row(record: Record, columns: dict[str, Any]) -> Record:
     row = record | {name: compact(record[name]).decode() for name in _JSON if record.get(name) is not None}
     extra = {name: value for name, value in record.items() if name not in columns}

@@ -15,6 +15,7 @@ from morphlight.run.engine import finished_photos, open_pool
 from morphlight.run.finding import HintSource, given_for
 from morphlight.run.folder import TENSORBOARD, OutputFolder
 from morphlight.run.frames import FrameReader
+from morphlight.run.inputs import as_path
 from morphlight.run.parquet import check_pyarrow
 from morphlight.run.records import FAILED, FITTED, Record
 from morphlight.run.resume import Plan, plan_run
@@ -53,7 +54,7 @@ def fit_photos(
     `hints` is asked about each photo. `on_plan` is told what there is to do, and `on_photo` each photo's or frame's
     lines once they are saved. For a video, `on_photo` is called from another thread.
     """
-    inputs = list(dict.fromkeys(Path(path).absolute() for path in inputs))
+    inputs = list(dict.fromkeys(as_path(path).absolute() for path in inputs))
     output, settings = OutputFolder.of(Path(folder), fitter, inputs), fitter.settings
     if settings.engine == "ray":
         cluster.check_ray()
@@ -83,7 +84,7 @@ def fit_photos(
                         tell(writer.save(photo))
                 if videos:
                     frames = stack.enter_context(FrameReader(settings))
-                    tracking = VideoRun(fitter, output, writer, frames, hints, tell)
+                    tracking = VideoRun(stack.enter_context(open_pool(fitter, 1)), output, writer, frames, hints, tell)
                     for path in videos:
                         tracking.add(path, plan.frames_done.get(path, 0))
             finally:

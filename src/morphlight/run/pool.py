@@ -61,19 +61,20 @@ class Pool(Generic[State]):
         """Queue a job, which may take so many `seconds`."""
         if not self.size:
             return self._threads.submit(job, self.state, *arguments)
-        self._tend()
+        self.tend()
         return self._threads.submit(self._run, packed((job, arguments)), seconds or math.inf)
 
     def result(self, future: Future[Result]) -> Result:
         """Wait for a job. Raise `WorkerError` if it crashed its worker twice, or ran out of time."""
         while not (future.done() or wait([future], _TENDING_SECONDS).done):
-            self._tend()
+            self.tend()
             for worker, deadline in self._deadlines.copy().items():
                 if deadline < time.monotonic():
                     worker.kill()
         return future.result()
 
-    def _tend(self) -> None:
+    def tend(self) -> None:
+        """Start the workers that are missing."""
         while len(self._workers) < self.size:
             self._workers.add(worker := Worker(self.state, self._rebuild))
             self._idle.put(worker)

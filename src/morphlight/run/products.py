@@ -15,6 +15,7 @@ from morphlight.io.whole import append_whole, write_whole
 from morphlight.run.errors import RunError
 from morphlight.run.marker import MARKER, Marker
 from morphlight.run.records import Record
+from morphlight.run.spreading import Failure
 from morphlight.settings.compose import to_yaml
 
 
@@ -28,10 +29,11 @@ class Product:
     files: list[str]
     message: str | None = None
 
-
-def failure(record: Record, error: Exception) -> str:
-    """Return what to say about a face that raised."""
-    return str(error) if isinstance(error, RunError) else f"{record['source']}: {type(error).__name__}: {error}"
+    @classmethod
+    def of(cls, record: Record, made: list[str] | Failure) -> "Product":
+        """Take a line's files, or its failure."""
+        files, message = ([], made.message) if isinstance(made, Failure) else (made, None)
+        return cls(record["source"], record["frame"], record["face"], files, message)
 
 
 def listed(index: Path, products: Iterable[Product]) -> Iterator[Product]:

@@ -4,21 +4,24 @@ import io
 import math
 import re
 from collections.abc import Iterator
+from functools import partial
+from itertools import starmap
 from pathlib import Path
 from typing import Any
 
 from PIL import Image
 
 from morphlight.fit.face import Face
-from morphlight.io.images import to_picture
+from morphlight.io.images import as_png, to_picture
 from morphlight.io.whole import write_whole
 from morphlight.model.morphable import MorphableModel
 from morphlight.render.phong import Phong
 from morphlight.run.photos import LastPhoto
-from morphlight.run.products import Product, claimed, failure, listed, remove_listed
+from morphlight.run.products import Product, claimed, listed, remove_listed
 from morphlight.run.records import Record
 from morphlight.run.results import Results, fit_digest
-from morphlight.run.writing import SHARD_SIZE, short_stem
+from morphlight.run.spreading import spread
+from morphlight.run.writing import sharded, short_stem
 from morphlight.settings.compose import SettingsError
 from morphlight.settings.views import RenderSettings
 from morphlight.views.drawing import ground_colour
@@ -35,22 +38,24 @@ def render_results(results: Results, settings: RenderSettings, folder: Path, ove
     with claimed(folder, "render", settings, {"results": results.file}, [INDEX], overwrite):
         if overwrite:
             remove_listed(folder, INDEX, _OUR_PICTURE)
-        yield from listed(folder / INDEX, _drawn_faces(results, settings, folder, overwrite))
+        drawn = spread(partial(_draw, results, LastPhoto(), settings, folder, overwrite), results.faces())
+        yield from listed(folder / INDEX, starmap(Product.of, drawn))
 
 
-def _drawn_faces(results: Results, settings: RenderSettings, folder: Path, overwrite: bool) -> Iterator[Product]:
-    photo_of = LastPhoto()
-    for number, record in enumerate(results.faces()):
-        try:
-            files, message = _file_names(record, number, settings), None
-            if overwrite or not all((folder / name).exists() for name in files):
-                photo = photo_of(record) if _needs_photo(settings) else None
-                _write(results.face(record, photo), photo, settings, [folder / name for name in files])
-        except OSError:  # reading a photo raises none, so the folder can't be written to
-            raise
-        except Exception as error:  # one face must not stop the others
-            files, message = [], failure(record, error)
-        yield Product(record["source"], record["frame"], record["face"], files, message)
+def _draw(
+    results: Results,
+    photo_of: LastPhoto,
+    settings: RenderSettings,
+    folder: Path,
+    overwrite: bool,
+    number: int,
+    record: Record,
+) -> list[str]:
+    files = _file_names(record, number, settings)
+    if overwrite or not all((folder / name).exists() for name in files):
+        photo = photo_of(record) if _needs_photo(settings) else None
+        _write(results.face(record, photo), photo, settings, [folder / name for name in files])
+    return files
 
 
 def check_settings(settings: RenderSettings, model: MorphableModel) -> None:
@@ -81,8 +86,7 @@ def _needs_photo(settings: RenderSettings) -> bool:
 
 def _file_names(record: Record, number: int, settings: RenderSettings) -> list[str]:
     # With the fit's hash in its name, a picture of an earlier fit is never taken for this one's.
-    name = f"{short_stem(Path(record['source']))}-{record['face']}-{fit_digest(record)[:12]}"
-    name = f"{number // SHARD_SIZE:03}/{name}" if number >= SHARD_SIZE else name
+    name = sharded(number, f"{short_stem(Path(record['source']))}-{record['face']}-{fit_digest(record)[:12]}")
     return [f"{name}.{_suffix(settings)}", *([f"{name}-texture.png"] if settings.texture else [])]
 
 
@@ -116,8 +120,11 @@ def _picture(face: Face, yaw: float | None, options: dict[str, Any]) -> Image.Im
 
 
 def _save(frames: list[Image.Image], file: Path, seconds: float = 0) -> None:
+    file.parent.mkdir(exist_ok=True)
+    if file.suffix == ".png":
+        write_whole(file, as_png(frames[0]))
+        return
     content, (first, *rest) = io.BytesIO(), frames
     motion = {"save_all": True, "append_images": rest, "duration": round(1000 * seconds / len(frames)), "loop": 0}
     first.save(content, Image.registered_extensions()[file.suffix], quality=_QUALITY, **(motion if rest else {}))
-    file.parent.mkdir(exist_ok=True)
     write_whole(file, content.getvalue())

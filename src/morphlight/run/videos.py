@@ -1,29 +1,31 @@
 """Tracks a video into an output folder, going on from the frames that it already has."""
 
-import hashlib
 import math
-import os
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, contextmanager
 from itertools import islice
 from pathlib import Path
 
+from morphlight.fit.face import Face
 from morphlight.fit.fitter import Fitter
 from morphlight.io.images import UnreadableImage
 from morphlight.io.video import Frame, UnreadableVideo, VideoWriter
 from morphlight.io.whole import partial_path
-from morphlight.report.overlay import Marked, overlaid
+from morphlight.report.overlay import Sketch, overlaid, sketch
 from morphlight.run import journal
+from morphlight.run.engine import with_model, without_model
 from morphlight.run.errors import WorkerError
 from morphlight.run.finding import Found, HintSource, hints_for
 from morphlight.run.finishing import finish_face, wanted_files
-from morphlight.run.folder import OVERLAYS, OutputFolder
+from morphlight.run.folder import OutputFolder
 from morphlight.run.frames import FrameReader
 from morphlight.run.overlap import map_ahead, pull_ahead, worker
 from morphlight.run.photos import hash_file
+from morphlight.run.pool import Pool
 from morphlight.run.records import FITTED, Record, error_fields
 from morphlight.run.results import Results
-from morphlight.run.writing import Writer, short_stem
+from morphlight.run.solving import Solved
+from morphlight.run.writing import FinishedFace, Writer
 from morphlight.track import TrackedFrame, Tracker
 
 NO_FACE = "No face was found in this frame. If there is a small one, set min_face_size to its width in pixels."
@@ -32,7 +34,7 @@ _NO_HINTS = "Points, boxes and masks are for photos. Fit the video without them.
 _DEPTH = 8
 _RECALL_SECONDS = 1.0
 
-Draw = Callable[[Frame, list[Record]], None]
+Draw = Callable[[Frame, Iterable[Sketch | None]], None]
 
 
 class VideoRun:
@@ -40,14 +42,15 @@ class VideoRun:
 
     def __init__(
         self,
-        fitter: Fitter,
+        pool: Pool[Fitter],
         output: OutputFolder,
         writer: Writer,
         reader: FrameReader,
         hints: HintSource | None,
         on_lines: Callable[[list[Record]], None],
     ) -> None:
-        self._fitter, self._output, self._hints, self._on_lines = fitter, output, hints, on_lines
+        self._pool, self._fitter = pool, pool.state
+        self._output, self._hints, self._on_lines = output, hints, on_lines
         self._writer, self._reader, self._results = writer, reader, Results(output.results)
 
     def add(self, path: Path, frames_done: int) -> None:
@@ -68,9 +71,10 @@ class VideoRun:
         self._on_lines(self._writer.write(Found(path, fields), []))
 
     def _track(self, path: Path, fields: Record, frames_done: int) -> None:
-        name = f"{OVERLAYS}/{short_stem(path)}-{hashlib.sha256(os.fsencode(path)).hexdigest()[:8]}.mp4"
-        settings = self._fitter.settings
-        overlay, tracker = name if settings.video.overlay and not settings.output.only else None, Tracker(self._fitter)
+        settings, tracker = self._fitter.settings, Tracker(self._fitter)
+        overlay = self._writer.overlay_name(path) if settings.video.overlay and not settings.output.only else None
+        kinds = wanted_files(settings, frames=True)
+        self._pool.tend()  # before there are threads, whose locks a fork would copy
         damage: list[Exception] = []
         decoded = self._reader.frames(path)
 
@@ -82,8 +86,10 @@ class VideoRun:
 
         def save(item: tuple[TrackedFrame, bool]) -> None:
             frame, is_last = item
-            lines = self._write(path, frame, fields | {"overlay": overlay, "last_frame": is_last and not damage})
-            draw(frame, lines)
+            bare = {number: without_model(settings, face, kinds) for number, face in frame.faces.items()}
+            faces, sketches = self._pool.result(self._pool.submit(_finish, bare, kinds, bool(overlay)))
+            lines = self._write(path, frame, faces, fields | {"overlay": overlay, "last_frame": is_last and not damage})
+            draw(frame, sketches)
             self._on_lines(lines)
 
         with self._overlay(overlay) as draw, worker() as following, worker() as saving:
@@ -100,21 +106,21 @@ class VideoRun:
         done = (lines for lines in journal.finished_photos(self._output.results) if lines[0]["source"] == str(path))
         recalled: dict[int, float] = {}
         for lines, frame in zip(islice(done, count), frames, strict=False):
-            draw(frame, lines)
-            for line in (line for line in lines if line["status"] in FITTED):
+            fits = [line for line in lines if line["status"] in FITTED]
+            marks = ((line["face"], line["status"], self._results.scene(line)) for line in fits)
+            draw(frame, (sketch(self._fitter.renderer, frame.picture.size, *mark) for mark in marks))
+            for line in fits:
                 due = frame.time - recalled.get(line["face"], -math.inf) >= _RECALL_SECONDS
                 if line["face"] not in recalled or (line["status"] == "ok" and (due or frame.index == count - 1)):
                     recalled[line["face"]] = frame.time
                     tracker.recall(line["face"], self._results.face(line, frame.picture), frame)
 
-    def _write(self, path: Path, frame: TrackedFrame, fields: Record) -> list[Record]:
+    def _write(self, path: Path, frame: TrackedFrame, faces: list[FinishedFace], fields: Record) -> list[Record]:
         fields = fields | {"frame": frame.index, "time": round(frame.time, 6), "image_size": list(frame.picture.size)}
         if not (frame.faces or frame.errors):
             fields |= {"status": "no_face", "message": NO_FACE}
         named = path.with_stem(f"{path.stem}-{frame.index:06}")
         numbers = [*frame.faces, *[None] * len(frame.errors)]
-        kinds = wanted_files(self._fitter.settings, frames=True)
-        faces = [finish_face(face, kinds) for face in frame.faces.values()]
         return self._writer.write(Found(named, fields), [*faces, *frame.errors], numbers)
 
     @contextmanager
@@ -124,14 +130,12 @@ class VideoRun:
             yield lambda *_: None
             return
         target = self._output.path / name
-        target.parent.mkdir(exist_ok=True)
+        target.parent.mkdir(parents=True, exist_ok=True)
         target.unlink(missing_ok=True)
         partial = partial_path(target)
 
-        def draw(frame: Frame, lines: list[Record]) -> None:
-            fits = (line for line in lines if line["status"] in FITTED)
-            faces = [Marked(line["face"], line["status"], self._results.scene(line)) for line in fits]
-            video.add(Frame(frame.index, frame.time, overlaid(self._fitter.renderer, frame.picture, faces)))
+        def draw(frame: Frame, sketches: Iterable[Sketch | None]) -> None:
+            video.add(Frame(frame.index, frame.time, overlaid(frame.picture, sketches)))
 
         try:
             with partial.open("wb") as file, closing(VideoWriter(file)) as video:
@@ -140,6 +144,19 @@ class VideoRun:
                 partial.replace(target)
         finally:
             partial.unlink(missing_ok=True)
+
+
+def _finish(
+    fitter: Fitter, faces: dict[int, Solved], kinds: list[str], drawn: bool
+) -> tuple[list[FinishedFace], list[Sketch | None]]:
+    """Describe and shade a frame's faces. In a thread, this would take the interpreter's lock from the solver."""
+    whole = {number: with_model(fitter, face) for number, face in faces.items()}
+    finished = [finish_face(face, kinds) for face in whole.values()]
+    return finished, [
+        sketch(fitter.renderer, face.image_size, number, face.status, face.scene)
+        for (number, face), described in zip(whole.items(), finished, strict=True)
+        if drawn and isinstance(face, Face) and described.fields["status"] in FITTED
+    ]
 
 
 def _marking_last(frames: Iterable[TrackedFrame]) -> Iterator[tuple[TrackedFrame, bool]]:

@@ -12,7 +12,7 @@ from typing import Any, Generic, TypeVar
 from morphlight.io.whole import write_whole
 from morphlight.run import journal
 from morphlight.run.finding import Found
-from morphlight.run.folder import FACES, OutputFolder
+from morphlight.run.folder import FACES, OVERLAYS, OutputFolder
 from morphlight.run.records import Record, error_fields, new_record
 
 Fit = TypeVar("Fit")
@@ -46,16 +46,23 @@ def short_stem(path: Path) -> str:
     return re.sub(r"[^\w-]+", "_", path.stem).encode()[:_STEM_BYTES].decode(errors="ignore").strip("-_") or "photo"
 
 
+def sharded(number: int, name: str) -> str:
+    """Put the first thousand files in a folder itself, and each further thousand in a subfolder."""
+    return f"{number // SHARD_SIZE:03}/{name}" if number >= SHARD_SIZE else name
+
+
 class FaceWriter(ABC, Generic[Fit]):
     """Adds photos to a folder, and first removes the files that no line names."""
 
     def __init__(self, folder: OutputFolder, model_name: str) -> None:
         self._folder = folder
         self._model = {"name": model_name, "hash": folder.model_hash}
-        named, self._faces = set(), 0
+        named, self._faces, self._overlays = set(), 0, dict[str, str]()
         for record in journal.read_records(folder.results):
             named |= {record.get(kind, "") for kind in _FILE_FIELDS}
             self._faces += record["face"] is not None
+            if record.get("overlay"):
+                self._overlays[record["source"]] = record["overlay"]
         folder.remove_face_files(keep=named)
 
     def write(self, photo: Found, faces: Sequence[Fit | Exception], numbers: Sequence[int | None] = ()) -> list[Record]:
@@ -112,6 +119,11 @@ class Writer(FaceWriter[FinishedFace]):
             folder = finished.photo.path.parent
             self._texture = str(folder), self._write_file(f"{self._unused_name(folder, 0)}.png", finished.texture)
         return self.write(finished.photo, finished.faces)
+
+    def overlay_name(self, video: Path) -> str:
+        """Return the name that a video's lines have for its overlay, or a new one."""
+        name = f"{short_stem(video)}-{hashlib.sha256(os.fsencode(video)).hexdigest()[:8]}.mp4"
+        return self._overlays.setdefault(str(video), f"{OVERLAYS}/{sharded(len(self._overlays), name)}")
 
     def _write_face(self, source: Path, number: int, face: FinishedFace) -> Record:
         name = self._unused_name(source, number) if face.files else ""

@@ -14,6 +14,6 @@ LabelRule: TypeAlias = Literal["folder", "prefix", "none"]
 class MatchSettings:
     """How faces are compared, and what is written."""
 
-    score: ScoreName
+    score: ScoreName | Literal["auto"]
     top_k: PositiveInt | None
     labels: LabelRule
