@@ -10,8 +10,8 @@ defaults:
 
 identity: face        # face: each face has its own shape and albedo; folder: the photos in a folder share them
 device: auto          # auto, cpu, cuda or cuda:N
-renderer: auto        # auto, pytorch3d or builtin; auto takes PyTorch3D on CUDA where it is installed
-batch_size: 32        # faces fitted together; a face's result doesn't depend on it
+renderer: auto        # auto, pytorch3d or builtin; on CUDA, auto takes Triton, or failing that PyTorch3D
+batch_size: null      # faces fitted together, which changes no result; null is 32, or on a GPU what its memory allows
 max_faces: null       # the largest so many faces of each picture; null for all
 min_face_size: null   # pixels: search down to this size and drop smaller faces; null adapts to the picture
 engine: local         # local, or ray for many GPUs and machines

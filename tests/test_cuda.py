@@ -1,20 +1,24 @@
 from contextlib import nullcontext
-from dataclasses import is_dataclass, replace
+from copy import deepcopy
 
 import pytest
 import torch
-from scenes import POINT_COSTS, assert_same_fit, gradient, make_costs, make_scene, moved, noise, renderer_with
+from hypothesis import given
+from hypothesis import strategies as st
+from PIL import ImageOps
+from scenes import assert_same_fit, gradient, make_costs, make_scene, moved, noise, renderer_with
 from torch.testing import assert_close
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_leaves
 
 from morphlight import Fitter
-from morphlight.fit.objective import Objective
-from morphlight.fit.parameters import Layout
+from morphlight.fit.replay import padded_size
+from morphlight.render import zbuffer
 from morphlight.render.rasterise import pytorch3d_problem
-from morphlight.settings.schema import SolverSettings
-from morphlight.solver.minimise import minimise
-from morphlight.solver.step import Sharing
+from morphlight.settings.schema import Stage
 
 SIZE = (96, 80)
+BLOCKS = ("light", "pose", "expression", "identity", "albedo")
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
 needs_pytorch3d = pytest.mark.skipif(pytorch3d_problem() is not None, reason="PyTorch3D is not installed")
 each_rasteriser = pytest.mark.parametrize("rasteriser", ["builtin", pytest.param("pytorch3d", marks=needs_pytorch3d)])
@@ -56,25 +60,70 @@ def test_same_fit_as_the_cpu(face, photo, rasteriser, identity):
     assert_same_fit(found, face)
 
 
-def on_meta(value):
+@needs_gpu
+@pytest.mark.parametrize("light", ["sh", "phong"])
+def test_replayed_batches_are_fitted_as_on_the_cpu(photo, light):
+    on_cpu, on_gpu = Fitter(device="cpu", light=light), Fitter(device="cuda", light=light, renderer="builtin")
+    starts = [on_cpu.find(picture)[0] for picture in (photo, ImageOps.mirror(photo), photo.rotate(15))]
+    expected = on_cpu.solve(starts)
+    # One graph serves all these: the first runs as usual, the second is captured, and the others bring new faces.
+    for order in ([0, 1], [0, 1], [2, 0, 1], [1, 2]):
+        for row, found in zip(order, on_gpu.solve([starts[row] for row in order]), strict=True):
+            assert_same_fit(found, expected[row])
+
+
+@given(st.integers(1, 5000))
+def test_a_graph_has_room_for_its_batch_and_not_much_more(rows):
+    assert rows <= padded_size(rows) <= max(8, 1.8 * rows)
+    assert padded_size(padded_size(rows)) == padded_size(rows)
+
+
+def test_a_batch_that_runs_out_of_memory_is_halved(photo, face, monkeypatch):
+    fitter, sizes = Fitter(device="cpu"), []
+    run = fitter.runner.run
+
+    def with_room_for_one(batch, callback):
+        sizes.append(len(batch.targets))
+        if sizes[-1] > 1:
+            raise torch.OutOfMemoryError
+        return run(batch, callback)
+
+    monkeypatch.setattr(fitter.runner, "run", with_room_for_one)
+    faces = fitter.solve(fitter.find(photo) * 2)
+    assert (sizes, fitter.batch_size, len(faces)) == ([2, 1, 1], 1, 2)
+    assert_same_fit(faces[1], face)
+
+
+def to_meta(value, done):
+    """Move every tensor that an object holds, in place where it can be."""
     if isinstance(value, torch.Tensor):
         return value.to("meta")
-    if is_dataclass(value):
-        return replace(value, **{name: on_meta(part) for name, part in vars(value).items()})
+    if isinstance(value, dict):
+        value.update({name: to_meta(part, done) for name, part in value.items()})
+    elif type(value).__module__.startswith("morphlight") and id(value) not in done:
+        done.add(id(value))
+        to_meta(vars(value), done)
     return value
 
 
-def test_the_solver_stays_on_its_device_and_never_waits_for_a_value(monkeypatch):
+class NothingFromTheHost(TorchDispatchMode):
+    def __torch_dispatch__(self, operator, types, arguments=(), keywords=None):
+        assert not any(isinstance(part, torch.Tensor) and part.is_cpu and part.ndim for part in tree_leaves(arguments))
+        return operator(*arguments, **keywords or {})
+
+
+@pytest.mark.parametrize("light", ["sh", "phong"])
+def test_a_stage_neither_waits_for_its_device_nor_sends_it_anything(photo, light, monkeypatch):
     # Meta tensors have no values to read and don't mix with the CPU's, so they stand in for a GPU's.
+    stage = Stage(3, BLOCKS, ("landmark", "edge", "pixel"), 2, 2, 30, 1, 1.0, True, True, True, 2)
+    fitter = Fitter(device="cpu", light=light)
+    batch = fitter.batch(fitter.find(photo) * 2, [0, 0] if light == "sh" else None)
+    fitter.runner.run_stage("all", stage, batch)
+    runner, batch = to_meta(deepcopy(fitter.runner), set()), to_meta(batch, set())
     monkeypatch.setattr(torch, "autocast", lambda *arguments, **keywords: nullcontext())
-    scene = make_scene(SIZE, torch.float32)
-    renderer = renderer_with("builtin", scene.light)
-    layout, costs = Layout(renderer.model, renderer.light), make_costs(renderer, scene, scene, SIZE)
-    prior, points = on_meta(layout.joint_prior(costs["prior"])), [costs[name] for name in POINT_COSTS]
-    for cost in points:
-        vars(cost).update({name: on_meta(value) for name, value in vars(cost).items()})
-    start = layout.pack(on_meta(scene))
-    objective = Objective(layout, layout.sizes, start, on_meta(scene.camera.centre), points, prior, start)
-    sharing = Sharing(torch.zeros(2, dtype=torch.long, device="meta"), layout.sizes["albedo"])
-    result = minimise(objective, start, 2, SolverSettings("lm", 1e-4, 1e-3), sharing=sharing)
-    assert (result.parameters.device.type, result.parameters.shape) == ("meta", start.shape)
+    monkeypatch.setattr(zbuffer, "fill_by_scatter", lambda *arguments: None)
+    runner.terms.renderer.rasteriser = "builtin"
+    runner.set_up(stage, batch)
+    with NothingFromTheHost():
+        result = runner.run_stage("all", stage, batch)
+    assert (result.parameters.device.type, result.spreads.shape) == ("meta", (2, 4))

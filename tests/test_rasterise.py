@@ -7,12 +7,16 @@ from morphlight.render import zbuffer
 from morphlight.render.rasterise import Raster, pytorch3d_problem, rasterise
 
 needs_pytorch3d = pytest.mark.skipif(pytorch3d_problem() is not None, reason="PyTorch3D is not installed")
+needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
 RASTERISERS = {
     "loop": lambda *arguments: rasterise(*arguments, "builtin"),
     "scatter": lambda *arguments: Raster(*zbuffer.zbuffer_scatter(*arguments)),
+    "cuda": lambda screen, triangles, size: Raster(
+        *(part.cpu() for part in zbuffer.zbuffer_scatter(screen.cuda(), triangles.cuda(), size))
+    ),
     "pytorch3d": lambda *arguments: rasterise(*arguments, "pytorch3d"),
 }
-OTHERS = ["scatter", pytest.param("pytorch3d", marks=needs_pytorch3d)]
+OTHERS = ["scatter", pytest.param("cuda", marks=needs_gpu), pytest.param("pytorch3d", marks=needs_pytorch3d)]
 each_rasteriser = pytest.mark.parametrize("name", ["loop", *OTHERS])
 CORNER = tensor([[-0.5, -0.5, 10], [4.2, -0.5, 10], [-0.5, 4.2, 10]])
 PAIR = torch.arange(6).view(2, 3)

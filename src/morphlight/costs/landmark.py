@@ -26,7 +26,8 @@ class LandmarkCost(PointCost):
         whitening: Float[Tensor, "N N"] | None = None,
     ) -> None:
         seen = targets.isfinite().all(-1)
-        if whitening is not None and (seen.any(1) != seen.all(1)).any():
+        # Looking would stall a GPU.
+        if whitening is not None and seen.is_cpu and (seen.any(1) != seen.all(1)).any():
             raise ValueError("A whitening ties the points together, so each face must have all of them or none.")
         self.surface, self.whitening = surface, whitening
         self.targets = torch.where(seen[..., None], targets, 0).mT

@@ -6,8 +6,9 @@ from torch import Tensor
 
 from morphlight.costs.base import PointCost
 from morphlight.costs.surface import Local, Surface, shrunk
+from morphlight.geometry.constants import constant
 from morphlight.geometry.sampling import sample_pixels, sample_unit
-from morphlight.render.colour import YCBCR
+from morphlight.render.colour import YCBCR_ROWS
 from morphlight.render.renderer import Renderer, unit
 
 # The channel that each sample measures, in turn. Luma carries the geometry, and one channel a sample makes a third
@@ -43,10 +44,11 @@ class PixelCost(PointCost):
         self.shadows = shadows
         self.surface, self.renderer, self.weights, self.robust_scale = surface, renderer, weights, robust_scale
         self.image = shrunk(image, shrink)
-        self.to_unit = 2 / image.new_tensor([image.shape[3], image.shape[2]])[:, None]
-        rows = YCBCR.to(image) * image.new_tensor([1, chroma_weight, chroma_weight])[:, None]
+        self.to_unit = 2 / constant((image.shape[3], image.shape[2]), image)[:, None]
+        rows = constant(YCBCR_ROWS, image) * constant((1, chroma_weight, chroma_weight), image)[:, None]
         count = weights.shape[1]
-        self.channels = rows[list(_CHANNEL_CYCLE)].repeat(count // len(_CHANNEL_CYCLE) + 1, 1)[:count].T.contiguous()
+        cycle = rows[constant(_CHANNEL_CYCLE, image, torch.long)]
+        self.channels = cycle.repeat(count // len(_CHANNEL_CYCLE) + 1, 1)[:count].T.contiguous()
         if grey is not None:
             self.channels = torch.where(grey[:, None, None], rows[0, :, None], self.channels)
         if gain is not None:

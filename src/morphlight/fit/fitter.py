@@ -11,11 +11,12 @@ from typing import Any
 import torch
 from numpy.typing import ArrayLike
 from PIL import Image
+from torch import Tensor
 
 from morphlight.fit.face import Face
 from morphlight.fit.hints import Landmarks, checked_landmarks, checked_mask
 from morphlight.fit.person import as_one_person
-from morphlight.fit.quality import Inspector
+from morphlight.fit.quality import Inspector, Quality
 from morphlight.fit.search import PoseSearch
 from morphlight.fit.stages import Batch, CostMaker, StageRunner, StepCallback
 from morphlight.fit.start import Sighting, sighting_from_detection, three_points_of
@@ -28,10 +29,13 @@ from morphlight.locate import FaceLocator
 from morphlight.model.file import load_model
 from morphlight.model.morphable import MorphableModel, Scene
 from morphlight.render.lights import make_light
-from morphlight.render.rasterise import pytorch3d_problem
+from morphlight.render.rasterise import pytorch3d_problem, replayable
 from morphlight.render.renderer import Renderer
 from morphlight.settings.compose import SettingsError, compose, keyword_overrides
 from morphlight.settings.schema import Block, Settings
+
+_CPU_BATCH_SIZE = 32
+_GPU_BYTES_PER_FACE = 64 << 20
 
 
 class Fitter:
@@ -64,7 +68,12 @@ class Fitter:
         # Results live on the CPU, where only the built-in rasteriser is quick.
         self.renderer = Renderer(self.model, light, "builtin")
         working = self.renderer if self.device.type == "cpu" else deepcopy(self.renderer).to(self.device)
-        self.runner = StageRunner(Renderer(working.model, working.light, settings.renderer), settings)
+        # PyTorch3D's rasteriser waits for the GPU, so no graph can hold it.
+        quick = settings.renderer == "auto" and replayable(self.device, "builtin")
+        working = Renderer(working.model, working.light, "builtin" if quick else settings.renderer)
+        self.runner = StageRunner(working, settings)
+        # It halves whenever the GPU runs out of memory.
+        self.batch_size = settings.batch_size or _batch_size(self.device, self.runner.chunk_size)
         self.locator = FaceLocator(settings.min_face_size)
         self.extra_costs: list[CostMaker] = []
         self._inspector = Inspector(self.runner.terms)
@@ -159,12 +168,22 @@ class Fitter:
         """Do the second half of `fit`. Starts with the same `person` number, below their count, share an identity."""
         if not starts:
             return []
-        if person is None and len(starts) > (limit := self.settings.batch_size):
-            # A callback tells faces by their rows, which a later batch would use again.
-            first = self.solve(starts[:limit], callback=callback)
-            return first + [
-                face for at in range(limit, len(starts), limit) for face in self.solve(starts[at : at + limit])
-            ]
+        faces: list[Face] = []
+        while len(faces) < len(starts):
+            part = starts if person is not None else starts[len(faces) : len(faces) + self.batch_size]
+            try:
+                # A callback tells faces by their rows, which a later batch would use again.
+                faces += self._solve_together(part, person, None if faces else callback)
+            except torch.OutOfMemoryError:
+                if min(len(part), self.runner.chunk_size) == 1:
+                    raise
+                self.batch_size = self.runner.chunk_size = min(len(part), self.runner.chunk_size) // 2
+                self.runner.replay.forget()
+        return faces
+
+    def _solve_together(
+        self, starts: Sequence[Start], person: Sequence[int] | None, callback: StepCallback | None
+    ) -> list[Face]:
         with torch.inference_mode(False), torch.autocast(self.device.type, enabled=False):
             batch = self.runner.run(self.batch(starts, person), callback)
             if self.settings.start.equalise_background or self.settings.start.stretch_contrast:
@@ -174,27 +193,41 @@ class Fitter:
 
     def faces(self, starts: Sequence[Start], batch: Batch) -> list[Face]:
         """Measure and judge a batch that has been through its stages."""
-        layout, qualities = self.runner.layout, []
-        for chunk in self.runner.chunks(batch):
-            targets = batch.targets[chunk]
-            qualities += self._inspector(layout.scene(batch.parameters[chunk], targets.centre), targets)
-        faces, terms = [], self._search.runner.terms
+        layout = self.runner.layout
+
+        def measure(tensors: Sequence[Tensor]) -> list[Tensor]:
+            targets = batch.targets.with_tensors(tensors[1:])
+            return [self._inspector.measures(layout.scene(tensors[0], targets.centre), targets)]
+
+        measures = [
+            self.runner.replay(
+                ("quality", batch.targets.lacking), measure, [batch.parameters[chunk], *batch.targets[chunk].tensors]
+            )[0]
+            for chunk in self.runner.chunks(batch)
+        ]
+        qualities = [Quality(*row) for row in torch.cat(measures).tolist()]
         spreads = (
             [None] * len(starts) if batch.spreads is None else [Uncertainty(*row) for row in batch.spreads.tolist()]
         )
-        for start, parameters, steps, quality, spread in zip(
-            starts, batch.parameters.cpu(), batch.steps.tolist(), qualities, spreads, strict=True
+        scenes = layout.scene(batch.parameters, batch.targets.centre)
+        scenes = replace(scenes, camera=batch.targets.picture_camera(scenes.camera))
+        confirmed = batch.targets.detector_points.isfinite().flatten(1).any(1).tolist()
+        faces = []
+        for start, scene, steps, quality, seen, spread, costs in zip(
+            starts,
+            scenes.apart(),
+            batch.steps.tolist(),
+            qualities,
+            confirmed,
+            spreads,
+            batch.convergence(),
+            strict=True,
         ):
-            scene = layout.scene(parameters[None].clone(), start.target.centre)
-            scene = replace(scene, camera=start.target.picture_camera(scene.camera))
-            message = quality.complaint(self.settings.quality, bool(start.target.detector_points.isfinite().any()))
+            message = quality.complaint(self.settings.quality, seen)
             status: Any = "poor_fit" if message else "ok"
-            faces.append(
-                Face(
-                    status, message, start.image_size, steps, quality, scene, terms, start.target, start.closeup, spread
-                )
-            )
-        return [replace(face, convergence=batch.convergence(row)) for row, face in enumerate(faces)]
+            fitted = (status, message, start.image_size, steps, quality, scene, self.terms, start.target)
+            faces.append(Face(*fitted, start.closeup, spread, convergence=costs))
+        return faces
 
     def solve_many(
         self, photos: Iterable[tuple[Hashable, list[Start]]], callback: StepCallback | None = None
@@ -213,7 +246,7 @@ class Fitter:
 
         count = 0
         for folder, found in photos:
-            if count >= self.settings.batch_size and not (share and folder == waiting[-1][0]):
+            if count >= self.batch_size and not (share and folder == waiting[-1][0]):
                 yield from flush()
                 count = 0
             waiting.append((folder, found))
@@ -258,6 +291,13 @@ class Fitter:
         # An earlier fit is of one person: the face nearest to where it was.
         origin = init.scene.camera.project(torch.zeros(1, 1, 3))[0]
         return sorted(sightings, key=lambda sighting: float((sighting.view.origin - origin).norm()))[:1]
+
+
+def _batch_size(device: torch.device, most: int) -> int:
+    if device.type == "cpu":
+        return _CPU_BATCH_SIZE
+    room = max(torch.cuda.mem_get_info(device)[0] // _GPU_BYTES_PER_FACE, 1)
+    return min(1 << room.bit_length() - 1, most)
 
 
 def _device(settings: Settings) -> torch.device:

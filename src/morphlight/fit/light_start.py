@@ -1,11 +1,13 @@
 """A first light, from the face's brightness on a 4 by 4 grid about the nose tip (thesis section 4.3)."""
 
+from itertools import product
+
 import torch
 from jaxtyping import Float
 from torch import Tensor
-from torch.nn import functional
 
 from morphlight.costs.pixel import PixelCost
+from morphlight.geometry.constants import constant
 from morphlight.model.morphable import Scene
 from morphlight.render.colour import luma, to_linear
 from morphlight.render.renderer import unit
@@ -13,6 +15,7 @@ from morphlight.render.renderer import unit
 _AZIMUTHS, _ELEVATIONS = range(-90, 91, 15), range(-60, 61, 15)
 # The thesis tries 40% alone, and stretches the contrast to make up for it.
 _AMBIENT_SHARES = (0.03, 0.15, 0.4, 0.7)
+_LAMPS = tuple(product(_AZIMUTHS, _ELEVATIONS, _AMBIENT_SHARES))
 _GAMMA = 2.2
 
 
@@ -24,7 +27,7 @@ def first_light(cost: PixelCost, scene: Scene, nose_tip: Float[Tensor, "B 2"]) -
     cells = _cells(local.pixels - nose_tip[..., None], weights)
     photo = cost.colours(local)[1]
 
-    table = torch.cartesian_prod(*(weights.new_tensor(values) for values in (_AZIMUTHS, _ELEVATIONS, _AMBIENT_SHARES)))
+    table = constant(_LAMPS, weights)
     azimuth, elevation, ambient = table[:, 0].deg2rad(), table[:, 1].deg2rad(), table[:, 2:]
     directions = torch.stack([azimuth.sin() * elevation.cos(), -elevation.sin(), -azimuth.cos() * elevation.cos()], 1)
     shading = ambient + (1 - ambient) * (directions @ unit(local.normal)).clamp(min=0)
@@ -44,5 +47,6 @@ def _cells(offsets: Float[Tensor, "B 2 N"], weights: Float[Tensor, "B N"]) -> Fl
     seen = offsets * (weights > 0)[:, None]
     low, high = seen.amin(2, keepdim=True), seen.amax(2, keepdim=True)
     place = (offsets > low / 2).long() + (offsets > 0) + (offsets > high / 2)
-    members = functional.one_hot(place[:, 0] * 4 + place[:, 1], 16) * weights[..., None]
+    cell = place[:, 0] * 4 + place[:, 1]
+    members = (cell[..., None] == torch.arange(16, device=cell.device)) * weights[..., None]
     return members / members.sum(1, keepdim=True).clamp(min=1e-3)

@@ -12,6 +12,7 @@ from morphlight.costs.base import PointCost
 from morphlight.costs.prior import Gaussian
 from morphlight.costs.surface import Local
 from morphlight.fit.parameters import Layout, pose_jacobian, slices_of
+from morphlight.geometry.constants import constant
 from morphlight.geometry.mesh import cross
 from morphlight.model.morphable import Scene
 from morphlight.settings.schema import Block
@@ -36,7 +37,7 @@ class Objective:
     ) -> None:
         self.layout, self.free, self.base, self.centre = layout, free, base, centre
         self.costs, self.prior, self.prior_shares = costs, prior, prior_shares
-        self.columns = torch.tensor(layout.columns(free), dtype=torch.long, device=base.device)
+        self.columns = constant(tuple(layout.columns(free)), base, torch.long)
         self.places = slices_of(free)
         self._prior_precision = prior.precision[self.columns][:, self.columns]
         first_shape = 0 if free["expression"] else layout.sizes["expression"]

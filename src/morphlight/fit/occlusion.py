@@ -5,7 +5,8 @@ from jaxtyping import Float
 from torch import Tensor
 
 from morphlight.fit.target import CELLS, WINDOW_MM, Targets
-from morphlight.render.colour import YCBCR, luma
+from morphlight.geometry.constants import constant
+from morphlight.render.colour import YCBCR_ROWS, luma
 from morphlight.settings.schema import OcclusionSettings
 
 _CHROMA_WEIGHT = 3.0
@@ -24,7 +25,7 @@ def unhidden(
     settings: OcclusionSettings,
 ) -> Float[Tensor, "B 1 cells cells"]:
     """Return a coarse map of each window, 0 where something hides the face, from the colours of skin samples."""
-    luma_error, *chroma_errors = (YCBCR.to(drawn) @ (drawn.clamp(0, 1) - photo)).unbind(1)
+    luma_error, *chroma_errors = (constant(YCBCR_ROWS, drawn) @ (drawn.clamp(0, 1) - photo)).unbind(1)
     chroma_error = torch.hypot(*chroma_errors) * ~targets.grey[:, None]
 
     def mean(values: Float[Tensor, "B N"]) -> Float[Tensor, "B 1"]:
@@ -36,14 +37,14 @@ def unhidden(
     ratio = (error / (settings.times_usual * usual).clamp(min=settings.least_contrast)) ** 4
 
     cell = ((pixels + 0.5) * (CELLS / targets.size[0]) - 0.5).nan_to_num().clamp(0, CELLS - 1)
-    across, down = (1 - (cell[..., None] - torch.arange(CELLS).to(cell)).abs()).clamp(min=0).unbind(1)
+    cells = constant(tuple(range(CELLS)), cell)
+    across, down = (1 - (cell[..., None] - cells).abs()).clamp(min=0).unbind(1)
     votes = torch.stack([seen * ratio / (1 + ratio), seen], 1)
     counts = (down.mT[:, None] * votes[:, :, None]) @ across[:, None]
-    near, far = (_blur(settings.spread_mm * times * CELLS / WINDOW_MM, counts) for times in (1, _FAR))
+    near, far = (_blur(settings.spread_mm * times * CELLS / WINDOW_MM, cells) for times in (1, _FAR))
     outliers, count = (near @ counts @ near + _FAR_WEIGHT * far @ counts @ far).split(1, 1)
     return ((_MOST - outliers / (count + 0.02)) / (_MOST - _FEW)).clamp(0, 1)
 
 
-def _blur(sigma: float, like: Tensor) -> Float[Tensor, "cells cells"]:
-    cells = torch.arange(CELLS).to(like)
+def _blur(sigma: float, cells: Float[Tensor, " cells"]) -> Float[Tensor, "cells cells"]:
     return torch.exp(-0.5 * ((cells[:, None] - cells) / sigma).clamp(-6, 6) ** 2) / (2.5 * sigma)

@@ -59,9 +59,13 @@ class Inspector:
         self._blur = torch.exp(-0.5 * (torch.cdist(positions, positions) / _DETAIL_MM).clamp(max=6) ** 2)
         self._area = 1 / points.interpolate(model.region("sampling")[:, None], model.triangles)[:, 0].clamp(min=0.3)
 
-    @torch.no_grad()
     def __call__(self, scene: Scene, targets: Targets) -> list[Quality]:
         """Measure a batch."""
+        return [Quality(*face) for face in self.measures(scene, targets).tolist()]
+
+    @torch.no_grad()
+    def measures(self, scene: Scene, targets: Targets) -> Float[Tensor, "B 5"]:
+        """Return the fields of each face's `Quality`."""
         # A wrong fit must not pass by masking whatever it fails to explain.
         targets = replace(targets, clear=torch.ones_like(targets.clear))
         heads = self.terms.heads(scene, targets)
@@ -78,7 +82,7 @@ class Inspector:
         correlation = (seen * first * second).sum(1) / energy.sqrt().clamp(min=1e-3)
         identity_rms = scene.identity.square().mean(1).sqrt()
         measures = [pixel_error, correlation, self._landmark_error(scene, targets), identity_rms, seen.mean(1)]
-        return [Quality(*face) for face in torch.stack(measures, 1).tolist()]
+        return torch.stack(measures, 1)
 
     def _detail(self, values: Float[Tensor, "B N"], seen: Float[Tensor, "B N"]) -> Float[Tensor, "B N"]:
         total, weight = torch.stack([values * seen, seen]) @ self._blur

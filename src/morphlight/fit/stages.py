@@ -13,10 +13,12 @@ from morphlight.costs.surface import Surfaces
 from morphlight.fit.lens import NEAREST_MM
 from morphlight.fit.objective import Objective
 from morphlight.fit.parameters import Layout
+from morphlight.fit.replay import Replayer
 from morphlight.fit.target import Targets
 from morphlight.fit.terms import Terms
 from morphlight.fit.uncertainty import spreads
 from morphlight.model.morphable import Scene
+from morphlight.render.rasterise import replayable
 from morphlight.render.renderer import Renderer
 from morphlight.settings.schema import Settings, Stage
 from morphlight.solver.covariance import covariance
@@ -25,7 +27,7 @@ from morphlight.solver.problem import Chunked
 from morphlight.solver.step import Sharing
 
 # On the CPU, the Jacobians of more faces than this fall out of the cache.
-_CHUNK_SIZE = {"cpu": 8, "cuda": 256}
+_CHUNK_SIZE = {"cpu": 8, "cuda": 512}
 _DISTANCE_LIMITS_MM = (NEAREST_MM, 1e6)
 
 StepCallback = Callable[[str, Progress], None]
@@ -52,9 +54,10 @@ class Batch:
     # Each stage's cost after each step, and how many of those steps each face took.
     history: dict[str, tuple[Float[Tensor, "B steps"], Int[Tensor, " B"]]] = field(default_factory=dict)
 
-    def convergence(self, row: int) -> dict[str, list[float]]:
-        """Return one face's cost after each of its steps, by stage."""
-        return {name: costs[row, : int(steps[row])].tolist() for name, (costs, steps) in self.history.items()}
+    def convergence(self) -> list[dict[str, list[float]]]:
+        """Return each face's cost after each of its steps, by stage."""
+        stages = [(name, costs.tolist(), steps.tolist()) for name, (costs, steps) in self.history.items()]
+        return [{name: costs[row][: steps[row]] for name, costs, steps in stages} for row in range(len(self.targets))]
 
 
 class StageRunner:
@@ -67,6 +70,7 @@ class StageRunner:
         self.terms = Terms(Surfaces(model), renderer, settings.costs)
         self.prior = self.layout.joint_prior(Prior(model, light, settings.costs.prior))
         self.chunk_size = _CHUNK_SIZE[model.mean_shape.device.type]
+        self.replay = Replayer(replayable(model.mean_shape.device, renderer.rasteriser))
         self._bounds = model.mean_shape.new_tensor([[-torch.inf], [torch.inf]]).repeat(1, self.layout.size)
         self._bounds[0, self.layout.slices["light"]] = light.lower_bounds
         self._bounds[:, self.layout.slices["expression"]] = model.expression_bounds
@@ -81,9 +85,33 @@ class StageRunner:
     @torch.no_grad()
     def run_stage(self, name: str, stage: Stage, batch: Batch, callback: StepCallback | None = None) -> Batch:
         """Run one stage. The callback sees each step, with all of each face's parameters."""
-        free = self.layout.free_sizes(stage)
-        if not (stage.steps and any(free.values())):
+        if not (stage.steps and any(self.layout.free_sizes(stage).values())):
             return batch
+        # A replay can't call back into Python, and pads the batch with rows that would count in a shared identity.
+        if not self.replay.enabled or callback or batch.extra_costs or batch.person is not None:
+            return self._run_stage(name, stage, batch, callback)
+
+        def work(tensors: Sequence[Tensor]) -> list[Tensor]:
+            parameters, frozen, steps, placed, lit, *targets = tensors
+            start = Batch(batch.targets.with_tensors(targets), parameters, frozen, steps, None, placed, lit)
+            end = self._run_stage(name, stage, start, None)
+            found = [] if end.spreads is None else [end.spreads]
+            return [end.parameters, end.steps, end.targets.clear, *end.history[name], *found]
+
+        flags = [torch.zeros_like(batch.frozen[:, :1]) | flag for flag in (batch.placed, batch.lit)]
+        inputs = [batch.parameters, batch.frozen, batch.steps, *flags, *batch.targets.tensors]
+        parameters, steps, clear, costs, taken, *found = self.replay((stage, batch.targets.lacking), work, inputs)
+        return replace(
+            batch,
+            targets=replace(batch.targets, clear=clear),
+            parameters=parameters,
+            steps=steps,
+            spreads=found[0] if found else batch.spreads,
+            history=batch.history | {name: (costs, taken)},
+        )
+
+    def _run_stage(self, name: str, stage: Stage, batch: Batch, callback: StepCallback | None) -> Batch:
+        free = self.layout.free_sizes(stage)
         batch, objectives = self.set_up(stage, batch)
         columns = objectives[0].columns
         held = batch.frozen | batch.placed if stage.costs == ("landmark",) else batch.frozen

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 
 import numpy as np
 import torch
@@ -17,6 +17,8 @@ from morphlight.geometry.sampling import sample_unit
 
 WINDOW_MM = 240.0
 CELLS = 48
+# What a face may lack.
+_OPTIONAL = ("detector_points", "landmarks", "focal")
 # A picture is monochrome if a curve of this degree in its luma gives nearly all its chroma to within so much, of 255.
 _TINT_DEGREE, _GREY_CHROMA = 8, 4.5
 
@@ -43,21 +45,38 @@ class Targets:
     clear: Float[Tensor, "B 1 cells cells"]
     focal: Float[Tensor, " B"]
     focal_sigma: Float[Tensor, " B"]
+    # The optional fields that are all NaN, noted on the way to a GPU, which a look at them would stall.
+    lacking: frozenset[str] = frozenset()
 
     def __len__(self) -> int:
         return len(self.zoom)
 
     def __getitem__(self, index: slice | list[int]) -> "Targets":
-        return Targets(*(values[index] for values in vars(self).values()))
+        return self.with_tensors([values[index] for values in self.tensors])
 
     @classmethod
     def join(cls, parts: Sequence["Targets"]) -> "Targets":
         """Make one batch of several."""
-        return cls(*(torch.cat([getattr(part, field.name) for part in parts]) for field in fields(cls)))
+        return cls(*map(torch.cat, zip(*(part.tensors for part in parts), strict=True)))
 
     def to(self, like: Tensor) -> "Targets":
         """Move to a tensor's device and precision."""
-        return Targets(*(part.to(like if part.is_floating_point() else like.device) for part in vars(self).values()))
+        moved = self.with_tensors([part.to(like if part.is_floating_point() else like.device) for part in self.tensors])
+        return replace(moved, lacking=frozenset(name for name in _OPTIONAL if not (like.is_cpu or self.may_have(name))))
+
+    @property
+    def tensors(self) -> list[Tensor]:
+        """The fields that have a row for each face."""
+        return [getattr(self, field.name) for field in fields(self)[:-1]]
+
+    def with_tensors(self, tensors: Sequence[Tensor]) -> "Targets":
+        """Invert `tensors`, for some of these faces or for a copy of them."""
+        return replace(self, **{field.name: part for field, part in zip(fields(self)[:-1], tensors, strict=True)})
+
+    def may_have(self, name: str) -> bool:
+        """Tell whether an optional field may be known for some face."""
+        values = getattr(self, name)
+        return bool(values.isfinite().any()) if values.is_cpu else name not in self.lacking
 
     @property
     def image(self) -> Float[Tensor, "B 3 S S"]:

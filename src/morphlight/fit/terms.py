@@ -88,7 +88,7 @@ class Terms:
         """Return the costs that a stage names and the settings don't switch off."""
         wanted = [name for name in stage.costs if getattr(self.settings, name).weight > 0]
         costs: list[PointCost] = [*self.landmarks(targets)] if "landmark" in wanted else []
-        if "pose" in stage.free and targets.focal.isfinite().any():
+        if "pose" in stage.free and targets.may_have("focal"):
             costs.append(FocalCost(self.surfaces.landmarks, targets.focal, targets.focal_sigma))
         if "edge" in wanted:
             costs.append(self.edges(scene, targets, heads, stage.leniency))
@@ -99,13 +99,13 @@ class Terms:
     def landmarks(self, targets: Targets) -> list[LandmarkCost]:
         """Return a cost for the network's points and one for given landmarks, where the batch has any."""
         settings, costs = self.settings.landmark, []
-        if targets.detector_points.isfinite().any():
+        if targets.may_have("detector_points"):
             surface = self.surfaces.detector_points
             # Where the face is hidden the network guesses, or follows the cover.
             hidden = 1 - targets.clear_at(targets.detector_points.nan_to_num().mT)
             sigma = targets.detector_sigma * (1 + self.settings.occlusion.landmark_doubt * hidden)
             costs.append(LandmarkCost(surface, targets.detector_points, sigma, self._whitening))
-        if targets.landmarks.isfinite().any():
+        if targets.may_have("landmarks"):
             costs.append(LandmarkCost(self.surfaces.landmarks, targets.landmarks, targets.landmark_sigma))
         for cost in costs:
             cost.weights = settings.weight
@@ -117,7 +117,7 @@ class Terms:
         reach_mm, sigma_mm = settings.reach_mm * leniency, settings.sigma_mm * leniency
         contour = occluding_contour(self.surfaces, heads.vertices, scene.camera, heads.depth, settings.points)
         # A point whose search would touch masked pixels must not sway its neighbours either.
-        steps = torch.linspace(-1, 1, 5).to(scale) * (reach_mm + 2)
+        steps = torch.linspace(-1, 1, 5, dtype=scale.dtype, device=scale.device) * (reach_mm + 2)
         line = contour.pixels[..., None] + (contour.outward * scale[:, None, None])[..., None] * steps
         clear = _usable(targets, line.flatten(2)).unflatten(1, (-1, len(steps))).amin(2)
         inside = targets.clear_at(contour.pixels - contour.outward * (_INSIDE_MM * scale[:, None, None]))

@@ -58,6 +58,14 @@ class Scene:
     camera: Camera
     light: Float[Tensor, "B L"]
 
+    def apart(self) -> list["Scene"]:
+        """Return each head as a batch of one on the CPU, with memory of its own."""
+        parts = [self.identity, self.expression, self.albedo, self.light, *vars(self.camera).values()]
+        rows = zip(*([row.clone() for row in part.cpu().split(1)] for part in parts), strict=True)
+        return [
+            Scene(shape, face, albedo, Camera(*camera), light) for shape, face, albedo, light, *camera in rows
+        ]
+
 
 class MorphableModel(nn.Module):
     """A linear model of head shape, in millimetres, and of albedo, as an sRGB-encoded texture.

@@ -24,9 +24,10 @@ def _ycbcr_matrix() -> Float[Tensor, "3 3"]:
 
 # Rows Y, Cb and Cr, without the chroma's offset, which cancels in a difference.
 YCBCR = _ycbcr_matrix()
+YCBCR_ROWS = tuple(map(tuple, YCBCR.tolist()))
 
 
 def luma(rgb: Float[Tensor, "B 3 *shape"]) -> Float[Tensor, "B *shape"]:
     """Return the Y of YCbCr."""
-    red, green, blue = YCBCR[0].tolist()
+    red, green, blue = YCBCR_ROWS[0]
     return red * rgb[:, 0] + green * rgb[:, 1] + blue * rgb[:, 2]

@@ -7,6 +7,7 @@ import torch
 from jaxtyping import Float
 from torch import Tensor
 
+from morphlight.geometry.constants import constant
 from morphlight.render.colour import YCBCR
 from morphlight.render.light import Light
 
@@ -73,7 +74,7 @@ class SphericalHarmonics(Light):
     def directed(direction: Float[Tensor, "*batch 3"]) -> Float[Tensor, "*batch 27"]:
         """Return the parameters of a white light in this direction, of strength 1 on a surface that faces it."""
         unit = (direction / direction.norm(dim=-1, keepdim=True)).reshape(-1, 3, 1)
-        coefficients = harmonics(unit)[..., 0] * math.pi * direction.new_tensor(_MATT_RESPONSE)
+        coefficients = harmonics(unit)[..., 0] * math.pi * constant(_MATT_RESPONSE, direction)
         return coefficients.repeat(1, 3).reshape(*direction.shape[:-1], 27)
 
     def forward(

@@ -8,7 +8,7 @@ from jaxtyping import Float, Int
 from torch import Tensor
 
 from morphlight.geometry.camera import NEAR_PLANE_MM
-from morphlight.render.zbuffer import zbuffer_loop, zbuffer_scatter
+from morphlight.render.zbuffer import has_triton, zbuffer_loop, zbuffer_scatter
 from morphlight.settings.schema import RasteriserName
 
 
@@ -28,6 +28,11 @@ def pytorch3d_problem() -> str | None:
     except ImportError as error:
         return str(error)
     return None
+
+
+def replayable(device: torch.device, rasteriser: RasteriserName) -> bool:
+    """Tell whether `rasterise` never waits for this GPU, so that a CUDA graph can hold it."""
+    return device.type == "cuda" and rasteriser == "builtin" and has_triton(device)
 
 
 @torch.no_grad()

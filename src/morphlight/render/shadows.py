@@ -7,6 +7,8 @@ from jaxtyping import Float, Int
 from torch import Tensor
 from torch.nn import functional
 
+from morphlight.geometry.constants import constant
+from morphlight.geometry.mesh import cross
 from morphlight.geometry.sampling import sample_pixels
 from morphlight.render.rasterise import rasterise
 from morphlight.settings.schema import RasteriserName
@@ -41,8 +43,8 @@ def cast_shadows(
     rays = functional.normalize(ring, dim=1) @ _frames(lamps)
     zoom = size / _SPAN_MM
     # Rows x and y are in texels; row z is the depth from far off, along the ray.
-    views = _frames(rays.flatten(1, 2)) * mesh.new_tensor([zoom, zoom, -1])[:, None]
-    offset = mesh.new_tensor([size / 2, size / 2, _FAR_MM])
+    views = _frames(rays.flatten(1, 2)) * constant((zoom, zoom, -1), mesh)[:, None]
+    offset = constant((size / 2, size / 2, _FAR_MM), mesh)
     screen = ((mesh - middle)[:, None] @ views.mT + offset).flatten(0, 1)
     lifted = position - middle.mT + normal * (_LIFT_TEXELS / zoom)
     points = (views @ lifted[:, None] + offset[:, None]).flatten(0, 1)
@@ -56,7 +58,9 @@ def cast_shadows(
         front = sample_pixels(depth, torch.stack([corner[:, 0] + x, corner[:, 1] + y], 1), "nearest")[:, 0]
         share = (across if x else 1 - across) * (down if y else 1 - down)
         blocked += share * ((points[:, 2] - front) / _PENUMBRA_MM).clamp(0, 1)
-    return torch.linalg.inv_ex(rays).inverse @ blocked.view(batch, count, 3, -1)
+    # The rays' inverse, by cross products: torch's own may wait for the device.
+    duals = cross(rays.roll(-1, 2), rays.roll(1, 2), 3)
+    return (duals / (duals * rays).sum(3, keepdim=True)).mT @ blocked.view(batch, count, 3, -1)
 
 
 def _frames(direction: Float[Tensor, "*batch 3"]) -> Float[Tensor, "*batch 3 3"]:

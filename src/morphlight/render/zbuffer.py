@@ -1,6 +1,12 @@
 """The built-in rasteriser: a z-buffer that visits only the pixels in each triangle's bounding box."""
 
+import os
+import shutil
+import sysconfig
 from contextlib import suppress
+from functools import cache
+from importlib.util import find_spec
+from pathlib import Path
 from typing import Any
 
 import numba
@@ -10,14 +16,17 @@ from jaxtyping import Float, Int
 from torch import Tensor
 
 from morphlight.geometry.camera import NEAR_PLANE_MM
+from morphlight.geometry.constants import constant
 
 _PIXELS_PER_PASS = 1 << 23
+# Positive floats sort like their bits, so depth and triangle pack into one integer whose minimum wins.
+_EMPTY = (0x7F800000 << 32) | 0xFFFFFFFF
 
 
 def edge_functions(ax: Any, ay: Any, bx: Any, by: Any, cx: Any, cy: Any) -> tuple[Any, Any, Any]:
     """Return unnormalised barycentric weights, given a triangle's corners relative to a pixel.
 
-    Plain arithmetic, so that numbers under Numba and tensors share it.
+    Plain arithmetic, so that Numba, Triton and torch share it.
     """
     return bx * cy - cx * by, cx * ay - ax * cy, ax * by - bx * ay
 
@@ -73,34 +82,51 @@ def zbuffer_loop(
 def zbuffer_scatter(
     screen: Float[Tensor, "B V 3"], triangles: Int[Tensor, "F 3"], size: tuple[int, int]
 ) -> tuple[Int[Tensor, "B H W"], Float[Tensor, "B H W"]]:
-    """Rasterise on any device: list the boxes' pixels, and keep the nearest at each with one scatter."""
-    height, width = size
+    """Rasterise on any device: each pixel of each triangle's box bids for its place, and the nearest wins."""
     corners = screen[:, triangles].flatten(0, 1)
-    limit = corners.new_tensor([width, height])
     usable = (corners[..., 2].amin(1) > NEAR_PLANE_MM) & corners.isfinite().flatten(1).all(1)
+    limit = constant(size[::-1], corners)
     first = corners[..., :2].amin(1).ceil().clamp(min=0).minimum(limit).long()
     last = corners[..., :2].amax(1).floor().clamp(min=-1).minimum(limit - 1).long()
-    extent = (last - first + 1).clamp(min=0) * usable[:, None]
-    counts = extent.prod(1)
-    ends = counts.cumsum(0)
+    boxes = torch.cat([first, (last - first + 1).clamp(min=0) * usable[:, None]], 1)
+    nearest = torch.full((len(screen), *size), _EMPTY, device=screen.device)
+    if screen.is_cuda and has_triton(screen.device):
+        from morphlight.render.zbuffer_kernel import fill
 
-    # Positive floats sort like their bits, so depth and triangle pack into one integer whose minimum wins.
-    empty = (0x7F800000 << 32) | 0xFFFFFFFF
-    nearest = torch.full((len(screen) * height * width,), empty, device=screen.device)
+        with torch.cuda.device(screen.device):
+            fill(corners, boxes, nearest)
+    else:
+        fill_by_scatter(corners, boxes, nearest)
+    depth = (nearest >> 32).int().view(torch.float32).to(screen.dtype)
+    return torch.where(nearest == _EMPTY, -1, nearest & 0xFFFFFFFF), depth
+
+
+def fill_by_scatter(
+    corners: Float[Tensor, "BF 3 3"], boxes: Int[Tensor, "BF 4"], nearest: Int[Tensor, "B H W"]
+) -> None:
+    """Lower `nearest` to the least depth and its triangle. A box is its left, top, width and height."""
+    batch, height, width = nearest.shape
+    counts, per_mesh = boxes[:, 2] * boxes[:, 3], len(corners) // batch
+    ends = counts.cumsum(0)
     total = int(ends[-1])
     for begin in range(0, total, _PIXELS_PER_PASS):
-        candidate = torch.arange(begin, min(begin + _PIXELS_PER_PASS, total), device=screen.device)
+        candidate = torch.arange(begin, min(begin + _PIXELS_PER_PASS, total), device=corners.device)
         owner = torch.searchsorted(ends, candidate, right=True)
-        place, columns = candidate - (ends - counts)[owner], extent[owner, 0]
-        pixel = first[owner] + torch.stack([place % columns, place // columns], 1)
+        place, columns = candidate - (ends - counts)[owner], boxes[owner, 2]
+        pixel = boxes[owner, :2] + torch.stack([place % columns, place // columns], 1)
         own = corners[owner]
         weights = torch.stack(edge_functions(*(own[..., :2] - pixel[:, None]).flatten(1).unbind(1)), 1)
         weights = weights / weights.sum(1, keepdim=True)
         depth = (weights / own[..., 2]).sum(1).reciprocal().float()
-        key = (depth.view(torch.int32).long() << 32) | (owner % len(triangles))
-        target = (owner // len(triangles) * height + pixel[:, 1]) * width + pixel[:, 0]
+        key = (depth.view(torch.int32).long() << 32) | (owner % per_mesh)
+        target = (owner // per_mesh * height + pixel[:, 1]) * width + pixel[:, 0]
         inside = (weights >= 0).all(1) & (depth > 0)
-        nearest.scatter_reduce_(0, target, torch.where(inside, key, empty), "amin")
-    nearest = nearest.view(-1, height, width)
-    depth = (nearest >> 32).int().view(torch.float32).to(screen.dtype)
-    return torch.where(nearest == empty, -1, nearest & 0xFFFFFFFF), depth
+        nearest.view(-1).scatter_reduce_(0, target, torch.where(inside, key, _EMPTY), "amin")
+
+
+@cache
+def has_triton(device: torch.device) -> bool:
+    """Tell whether Triton runs on a GPU. torch brings it on Linux alone, and it builds its launcher from C."""
+    compiler = os.environ.get("CC") or shutil.which("gcc") or shutil.which("clang")
+    headers = Path(sysconfig.get_path("include"), "Python.h").exists()
+    return bool(find_spec("triton") and compiler and headers) and torch.cuda.get_device_capability(device) >= (8, 0)

@@ -56,7 +56,7 @@ def finished_photos(
 ) -> Iterator[Finished]:
     """Fit `count` photos, and yield them in order. No more than a few batches are under way at a time."""
     fitter, settings = pool.state, pool.state.settings
-    on_cpu, size = fitter.device.type == "cpu", settings.batch_size
+    on_cpu, size = fitter.device.type == "cpu", fitter.batch_size
     # Many one-thread solvers are quicker than one with many threads, but know no logs or costs of the caller's.
     spread = on_cpu and 1 < pool.size <= count / _WORTH_SOLVING and not (log or fitter.extra_costs)
     if spread:

@@ -217,7 +217,7 @@ class Settings:
     identity: Literal["face", "folder"]
     device: Annotated[str, Field(pattern=r"^(auto|cpu|cuda(:\d+)?)$")]
     renderer: RasteriserName
-    batch_size: PositiveCount
+    batch_size: PositiveCount | None
     max_faces: PositiveCount | None
     min_face_size: Positive | None
     engine: Literal["local", "ray"]
