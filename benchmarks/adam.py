@@ -2,7 +2,7 @@
 
 Adam runs the same coarse-to-fine stages from the same starts, with each unknown in units of its natural spread. Its
 step and the length of its stages are tuned on the faces that are timed. A result's cost is that of the last stage,
-with visibility and edges found at that result; scoring is not timed.
+with visibility and edges found at that result; scoring is not timed. `speed.py` runs it.
 """
 
 import time
@@ -10,11 +10,12 @@ from dataclasses import replace
 from itertools import product
 
 import torch
-from common import DATA, cpu_seconds, one_core, parser, print_table
+from common import DATA, cpu_seconds, print_table
 
 import morphlight
 from morphlight.render.rasterise import pytorch3d_problem
 
+FACES = 8
 RATES = (0.03, 0.1, 0.3)
 STEPS_PER_SOLVER_STEP = (3, 8, 24)
 STEPS_PER_REFRESH = 25
@@ -82,12 +83,10 @@ def full_render_step(fitter, batch):
     return step
 
 
-def main():
-    options = parser(__doc__).parse_args()
-    one_core()
-    fitter = morphlight.Fitter(*options.overrides, device="cpu", max_faces=1)
+def adam_table(overrides):
+    fitter = morphlight.Fitter(*overrides, "device=cpu", max_faces=1)
     runner = fitter.runner
-    photos = [DATA / f"synthetic/head{10 + index}/view{index % 3}.jpg" for index in range(runner.chunk_size)]
+    photos = [DATA / f"synthetic/head{10 + index}/view{index % 3}.jpg" for index in range(FACES)]
     batch = fitter.batch([fitter.find(photo)[0] for photo in photos])
     solved = runner.run(batch)
     goal, seconds = final_cost(runner, solved), min(cpu_seconds(lambda: runner.run(batch)) for _ in range(3))
@@ -110,7 +109,3 @@ def main():
         taken = min(cpu_seconds(step) for _ in range(3)) * fewest * len(photos)
         rows.append(row("Adam through PyTorch3D's full render: one step's time, scaled", taken, fewest, ""))
     print_table(["", "Steps", "A face, ms", "Final cost", "Time over the solver's"], rows)
-
-
-if __name__ == "__main__":
-    main()

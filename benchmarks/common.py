@@ -38,6 +38,17 @@ def cpu_seconds(job):
     return time.process_time() - began
 
 
+def seconds(job, device):
+    """The processor's time on the CPU, and the clock's on a GPU."""
+    if device.type == "cpu":
+        return cpu_seconds(job)
+    torch.cuda.synchronize(device)
+    began = time.perf_counter()
+    job()
+    torch.cuda.synchronize(device)
+    return time.perf_counter() - began
+
+
 def print_table(header, rows):
     for row in [header, ["---"] * len(header), *rows]:
         print("| " + " | ".join(str(cell) for cell in row) + " |", flush=True)
