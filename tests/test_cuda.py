@@ -1,18 +1,20 @@
 from contextlib import nullcontext
 from copy import deepcopy
+from types import SimpleNamespace
+from unittest.mock import Mock
 
 import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from PIL import ImageOps
+from PIL import Image, ImageOps
 from scenes import assert_same_fit, gradient, make_costs, make_scene, moved, noise, renderer_with
 from torch.testing import assert_close
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 from morphlight import Fitter
-from morphlight.fit.replay import padded_size
+from morphlight.fit.replay import Replayer, padded_size
 from morphlight.render import zbuffer
 from morphlight.render.rasterise import pytorch3d_problem
 from morphlight.settings.schema import Stage
@@ -60,16 +62,70 @@ def test_same_fit_as_the_cpu(face, photo, rasteriser, identity):
     assert_same_fit(found, face)
 
 
+def variants(photo):
+    with Image.open(photo) as picture:
+        return photo, ImageOps.mirror(picture), picture.rotate(15)
+
+
 @needs_gpu
 @pytest.mark.parametrize("light", ["sh", "phong"])
 def test_replayed_batches_are_fitted_as_on_the_cpu(photo, light):
     on_cpu, on_gpu = Fitter(device="cpu", light=light), Fitter(device="cuda", light=light, renderer="builtin")
-    starts = [on_cpu.find(picture)[0] for picture in (photo, ImageOps.mirror(photo), photo.rotate(15))]
+    starts = [on_cpu.find(picture)[0] for picture in variants(photo)]
     expected = on_cpu.solve(starts)
     # One graph serves all these: the first runs as usual, the second is captured, and the others bring new faces.
     for order in ([0, 1], [0, 1], [2, 0, 1], [1, 2]):
         for row, found in zip(order, on_gpu.solve([starts[row] for row in order]), strict=True):
             assert_same_fit(found, expected[row])
+
+
+def test_replays_take_new_faces_and_leave_earlier_results_alone(photo, fitter, monkeypatch):
+    def capture(self, work, inputs):
+        """As a graph does, read and write the same tensors each time."""
+        outputs = [torch.zeros_like(part) for part in work(inputs)]
+
+        def replay():
+            replays.append([place.copy_(part) for place, part in zip(outputs, work(inputs), strict=True)])
+
+        return SimpleNamespace(graph=SimpleNamespace(replay=replay), inputs=inputs, outputs=outputs)
+
+    starts, replays = [fitter.find(picture)[0] for picture in variants(photo)[:2]], []
+    expected, replaying = fitter.solve(starts), replaying_on_the_cpu(capture, monkeypatch)
+    rounds = [(order, replaying.solve([starts[row] for row in order])) for order in ([0, 1], [0, 1, 1], [1, 0])]
+    assert len(replays) == 2 * (len(fitter.settings.preset.stages) + 1)
+    for order, faces in rounds:
+        for row, found in zip(order, faces, strict=True):
+            assert_same_fit(found, expected[row])
+            assert found.uncertainty.yaw == pytest.approx(expected[row].uncertainty.yaw, rel=0.01)
+
+
+def test_a_fit_that_cannot_be_captured_goes_on_without_graphs(photo, face, monkeypatch):
+    replaying = replaying_on_the_cpu(Mock(side_effect=RuntimeError("not permitted")), monkeypatch)
+    replaying.fit(photo)
+    with pytest.warns(UserWarning, match="not permitted") as warned:
+        assert_same_fit(replaying.fit(photo)[0], face)
+    assert len(warned) == 1
+
+
+def replaying_on_the_cpu(capture, monkeypatch):
+    monkeypatch.setattr(Replayer, "_capture", capture)
+    monkeypatch.setattr(torch.cuda, "device", lambda device: nullcontext())
+    fitter = Fitter(device="cpu")
+    fitter.runner.replay.enabled = True
+    return fitter
+
+
+def test_a_callers_lower_matrix_precision_is_suspended_for_the_fit(photo, face, fitter):
+    during = []
+    torch.set_float32_matmul_precision("medium")
+    try:
+        starts = fitter.find(photo)
+        (found,) = fitter.solve(starts, callback=lambda *_: during.append(torch.backends.cuda.matmul.fp32_precision))
+        assert torch.get_float32_matmul_precision() == "medium"
+    finally:
+        torch.set_float32_matmul_precision("highest")
+    assert set(during) == {"ieee"}
+    assert_same_fit(found, face)
 
 
 @given(st.integers(1, 5000))

@@ -15,6 +15,7 @@ from morphlight.aia.closeups import Closeups
 from morphlight.aia.model import AIAModel
 from morphlight.aia.quality import Agreement, likeness
 from morphlight.aia.texture import TextureModel
+from morphlight.geometry.precision import full_precision
 from morphlight.settings.aia import AIAFitSettings
 from morphlight.solver.minimise import Progress, minimise
 
@@ -51,8 +52,7 @@ class Aligner(nn.Module):
         self.register_buffer("encoder", model.appearance.encoder(), persistent=False)
 
     @torch.no_grad()
-    @torch.autocast("cpu", enabled=False)
-    @torch.autocast("cuda", enabled=False)
+    @full_precision()
     def forward(self, faces: Closeups, callback: Callable[[str, Progress], None] | None = None) -> Aligned:
         """Fit. `callback` is told each level's name and each step's progress."""
         faces, settings, steps = faces.to(self.encoder), self.settings, self.encoder.new_zeros(len(faces)).long()

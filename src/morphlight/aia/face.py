@@ -11,6 +11,7 @@ from torch import Tensor
 from morphlight.aia.drawing import draw, into_photo
 from morphlight.aia.model import AIAModel
 from morphlight.aia.quality import AIAQuality
+from morphlight.geometry.precision import full_precision
 from morphlight.geometry.procrustes import align
 from morphlight.io.images import ImageLike, as_picture
 from morphlight.views.staging import Lighting, lamp_direction
@@ -45,7 +46,7 @@ class AIAFace:
         """The coefficients of the combined shape and identity model."""
         return self.model.combine(_row(self.shape), _row(self.identity))[0].numpy()
 
-    @torch.autocast("cpu", enabled=False)
+    @full_precision()
     def render(
         self, light: "Lighting | AIAFace" = "fitted", *, size: int = 256, into: ImageLike | None = None
     ) -> Float[Tensor, "3 H W"]:
@@ -59,7 +60,7 @@ class AIAFace:
             return draw(self.model, self.model.shape(_row(self.shape))[0], texture, size)
         return self._into(into, texture, add=False)
 
-    @torch.autocast("cpu", enabled=False)
+    @full_precision()
     def relight(self, photo: ImageLike, light: "Lighting | AIAFace" = "neutral") -> Float[Tensor, "3 H W"]:
         """Return the fitted photo, with its own colours and detail, but with `light` in the place of the fitted one."""
         return self._into(photo, self._texture(light) - self._texture("fitted"), add=True)

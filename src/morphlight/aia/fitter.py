@@ -23,6 +23,7 @@ from morphlight.aia.measures import point_to_point
 from morphlight.aia.model import AIAModel
 from morphlight.aia.quality import AIAQuality
 from morphlight.fit.fitter import chosen_device
+from morphlight.geometry.precision import full_precision
 from morphlight.io.images import ImageLike, as_picture
 from morphlight.locate import FaceLocator
 from morphlight.model.file import ModelError
@@ -54,7 +55,7 @@ class AIAFitter:
     """
 
     @torch.inference_mode(False)
-    @torch.autocast("cpu", enabled=False)
+    @full_precision()
     def __init__(
         self,
         *overrides: str,
@@ -85,7 +86,7 @@ class AIAFitter:
             faces = iter(self.solve([start for found in batch for start in found]))
             yield from ([next(faces) for _ in found] for found in batch)
 
-    @torch.autocast("cpu", enabled=False)
+    @full_precision()
     def find(self, image: ImageLike, start: ArrayLike | None = None) -> list[AIAStart]:
         """Do the first half of `fit`: find the faces and cut them out."""
         picture, model = as_picture(image), self.model

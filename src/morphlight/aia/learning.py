@@ -13,6 +13,7 @@ from morphlight.aia.quality import likeness
 from morphlight.aia.shape import ShapeModel, leading_modes, mirror_twins
 from morphlight.aia.subspaces import Lighting, learn_texture, textures_of
 from morphlight.aia.texture import Sampler, TextureKind, TextureModel
+from morphlight.geometry.precision import full_precision
 from morphlight.io.points import Outline
 from morphlight.settings.aia import AIATrainSettings
 
@@ -21,7 +22,7 @@ _OUTLINE_ERROR = 0.015
 
 
 @torch.no_grad()
-@torch.autocast("cpu", enabled=False)
+@full_precision()
 def learn_model(
     faces: Closeups, lighting: Lighting | None, settings: AIATrainSettings, outlines: Sequence[Outline] = ()
 ) -> AIAModel:

@@ -24,6 +24,7 @@ from morphlight.aia.relighting import fitted_points, relit_examples
 from morphlight.aia.shape import procrustes_mean
 from morphlight.aia.subspaces import Lighting
 from morphlight.fit.fitter import Fitter
+from morphlight.geometry.precision import full_precision
 from morphlight.io.images import as_picture
 from morphlight.io.points import PointsError
 from morphlight.locate import FaceLocator
@@ -34,7 +35,7 @@ from morphlight.settings.compose import SettingsError, compose, keyword_override
 FEWEST_PICTURES = 3
 
 
-@torch.autocast("cpu", enabled=False)
+@full_precision()
 def train_aia(
     pictures: str | Path | Iterable[str | Path | Example],
     *overrides: str,

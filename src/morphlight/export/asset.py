@@ -5,13 +5,13 @@ from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
-import torch
 from jaxtyping import Float
 from PIL import Image
 
 from morphlight.export.lamp import TOWARDS_CAMERA
 from morphlight.fit.face import Face
 from morphlight.fit.merging import merged_texture
+from morphlight.geometry.precision import full_precision
 from morphlight.io.images import to_picture
 
 
@@ -60,7 +60,7 @@ class Asset:
     motion: Motion | None = None
 
     @classmethod
-    @torch.autocast("cpu", enabled=False)
+    @full_precision()
     def of(
         cls,
         faces: Face | Sequence[Face],

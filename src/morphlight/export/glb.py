@@ -18,6 +18,7 @@ from morphlight.export.lamp import Lamp, main_lamp
 from morphlight.export.parts import HEAD, MOUTH, parts_of
 from morphlight.fit.face import Face
 from morphlight.geometry.mesh import vertex_normals
+from morphlight.geometry.precision import full_precision
 from morphlight.io.images import as_png
 
 # The illuminance at which a matt surface shows its own colour.
@@ -33,7 +34,7 @@ Rig = dict[int, Bool[np.ndarray, " E"]]
 
 
 @torch.no_grad()
-@torch.autocast("cpu", enabled=False)
+@full_precision()
 def as_glb(asset: Asset, lux: float = WHITE_LUX) -> bytes:
     """Return the file. At the origin is a still head, or for an animation the camera, which a video's people share."""
     file, face, lamp = Container(), asset.face, main_lamp(asset.face)

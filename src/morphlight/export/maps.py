@@ -13,6 +13,7 @@ from torch import Tensor
 from morphlight.fit.face import Face
 from morphlight.geometry.camera import Camera
 from morphlight.geometry.mesh import vertex_normals
+from morphlight.geometry.precision import full_precision
 from morphlight.geometry.sampling import sample_texture
 from morphlight.io.images import as_png, to_picture
 from morphlight.render.colour import to_linear, to_srgb
@@ -35,7 +36,7 @@ class Maps:
 
     @classmethod
     @torch.no_grad()
-    @torch.autocast("cpu", enabled=False)
+    @full_precision()
     def of(cls, face: Face) -> "Maps":
         """Draw the maps, with one sample at each pixel's centre, so that none mixes head and background."""
         left, top, right, bottom = drawn_box(face.scene.camera, face.vertices, face.image_size[::-1])

@@ -20,6 +20,7 @@ from morphlight.fit.terms import Terms
 from morphlight.fit.uncertainty import Uncertainty
 from morphlight.fit.unwrap import observe
 from morphlight.geometry.camera import Camera
+from morphlight.geometry.precision import full_precision
 from morphlight.geometry.rotations import angles_from_rotation
 from morphlight.io.images import ImageLike, as_picture
 from morphlight.io.meshes import Mesh
@@ -122,7 +123,7 @@ class Face:
         return native.coefficients(self.identity, expression, self.albedo, self.rotation, self.translation)
 
     @cached_property
-    @torch.autocast("cpu", enabled=False)
+    @full_precision()
     def light(self) -> dict[str, object]:
         """The main light's `direction`, and the light model's own parameters."""
         described = self.renderer.light.describe(self.scene.light[0])
@@ -169,7 +170,7 @@ class Face:
         return self.scene.camera.resampled(self.target.corner, self.target.zoom)
 
     @cached_property
-    @torch.autocast("cpu", enabled=False)
+    @full_precision()
     @torch.no_grad()
     def masked_target(self) -> Targets:
         """`target`, with what hides the face marked."""
@@ -215,7 +216,7 @@ class Face:
             raise ValueError(f"There is no surface {surface!r}. Use photo or model.")
         return self._skin(surface, _checked_size(size, least=32)).neutral.clone()
 
-    @torch.autocast("cpu", enabled=False)
+    @full_precision()
     def render(
         self,
         *,
@@ -271,7 +272,7 @@ class Face:
     def _last_skin(self) -> dict[tuple[str, int], Skin]:
         return {}
 
-    @torch.autocast("cpu", enabled=False)
+    @full_precision()
     def _skin(self, kind: str, size: int) -> Skin:
         # The latest one is kept, since an animation asks for it with every frame.
         if (skin := self._last_skin.get((kind, size))) is None:

@@ -24,6 +24,7 @@ from morphlight.fit.starter import Start, Starter
 from morphlight.fit.target import Targets
 from morphlight.fit.terms import Terms
 from morphlight.fit.uncertainty import Uncertainty
+from morphlight.geometry.precision import full_precision
 from morphlight.io.images import ImageLike, as_picture
 from morphlight.locate import FaceLocator
 from morphlight.model.file import load_model
@@ -46,8 +47,7 @@ class Fitter:
     """
 
     @torch.inference_mode(False)
-    @torch.autocast("cpu", enabled=False)
-    @torch.autocast("cuda", enabled=False)
+    @full_precision()
     def __init__(
         self,
         *overrides: str,
@@ -125,7 +125,7 @@ class Fitter:
             raise failure[0]
 
     @torch.inference_mode(False)
-    @torch.autocast("cpu", enabled=False)
+    @full_precision()
     def find(
         self,
         image: ImageLike,
@@ -184,7 +184,7 @@ class Fitter:
     def _solve_together(
         self, starts: Sequence[Start], person: Sequence[int] | None, callback: StepCallback | None
     ) -> list[Face]:
-        with torch.inference_mode(False), torch.autocast(self.device.type, enabled=False):
+        with torch.inference_mode(False), full_precision():
             batch = self.runner.run(self.batch(starts, person), callback)
             if self.settings.start.equalise_background or self.settings.start.stretch_contrast:
                 batch = replace(batch, targets=Targets.join([start.target for start in starts]).to(batch.parameters))

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from morphlight.fit.face import Face
 from morphlight.fit.unwrap import observe
+from morphlight.geometry.precision import full_precision
 from morphlight.views.atlas import atlas_of
 from morphlight.views.filters import local_mean, ramp, weighted_mean
 from morphlight.views.skin import BLACK, Observation, complete_skin, model_albedo
@@ -21,7 +22,7 @@ _FULL_RESOLUTION, _HALVING_EXPRESSION_MM = 2.0, 2.0
 
 
 @torch.no_grad()
-@torch.autocast("cpu", enabled=False)
+@full_precision()
 def merged_texture(faces: Sequence[Face], size: int = 512) -> Float[Tensor, "3 size size"]:
     """Return what `Face.texture` does, from all these fits of one person. Memory doesn't grow with their number.
 

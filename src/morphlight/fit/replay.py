@@ -2,8 +2,10 @@
 each than the GPU to run it."""
 
 import threading
+import warnings
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
+from functools import cache
 
 import torch
 from torch import Tensor
@@ -52,7 +54,15 @@ class Replayer:
                 outputs = work(_padded(inputs, size))
                 self._known[key] = None
                 return [part[:rows] for part in outputs]
-            self._known[key] = captured = self._known[key] or self._capture(work, _padded(inputs, size))
+            try:
+                self._known[key] = captured = self._known[key] or self._capture(work, _padded(inputs, size))
+            except torch.OutOfMemoryError:
+                raise
+            except RuntimeError as error:
+                # Which of torch's operators can be captured differs between its builds.
+                warnings.warn(f"The fit can't be replayed as a CUDA graph, so it will be slower: {error}", stacklevel=1)
+                self.enabled = False
+                return work(inputs)
             # Spare rows keep an earlier batch's faces, whose results are dropped.
             for place, part in zip(captured.inputs, inputs, strict=True):
                 place[:rows].copy_(part)
@@ -70,10 +80,17 @@ class Replayer:
     def _capture(self, work: Work, inputs: Sequence[Tensor]) -> _Captured:
         # Results are copied out at once, so all graphs can work in the same memory.
         pool = next((other.graph.pool() for other in self._known.values() if other), None)
-        graph = torch.cuda.CUDAGraph()
-        with torch.cuda.graph(graph, pool, capture_error_mode="thread_local"):
+        graph, stream = torch.cuda.CUDAGraph(), _capture_stream(inputs[0].device)
+        # A capture that fails would otherwise leave its own stream current.
+        with torch.cuda.stream(torch.cuda.current_stream()), torch.cuda.graph(graph, pool, stream, "thread_local"):
             outputs = work(inputs)
         return _Captured(graph, inputs, outputs)
+
+
+@cache
+def _capture_stream(device: torch.device) -> torch.cuda.Stream:
+    # torch's default is one stream for all GPUs.
+    return torch.cuda.Stream(device)
 
 
 def _padded(inputs: Sequence[Tensor], size: int) -> list[Tensor]:

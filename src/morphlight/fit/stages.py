@@ -26,8 +26,8 @@ from morphlight.solver.minimise import Progress, minimise
 from morphlight.solver.problem import Chunked
 from morphlight.solver.step import Sharing
 
-# On the CPU, the Jacobians of more faces than this fall out of the cache.
-_CHUNK_SIZE = {"cpu": 8, "cuda": 512}
+# More faces at once gain no speed, and their Jacobians take memory.
+_CHUNK_SIZE = {"cpu": 32, "cuda": 512}
 _DISTANCE_LIMITS_MM = (NEAREST_MM, 1e6)
 
 StepCallback = Callable[[str, Progress], None]

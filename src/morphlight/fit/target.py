@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
+from typing import Any
 
 import numpy as np
 import torch
@@ -21,6 +22,7 @@ CELLS = 48
 _OPTIONAL = ("detector_points", "landmarks", "focal")
 # A picture is monochrome if a curve of this degree in its luma gives nearly all its chroma to within so much, of 255.
 _TINT_DEGREE, _GREY_CHROMA = 8, 4.5
+_TINT_CURVES = np.polynomial.chebyshev.chebvander(np.linspace(-1, 1, 3 * 255 + 1), _TINT_DEGREE)
 
 
 @dataclass(frozen=True)
@@ -57,7 +59,8 @@ class Targets:
     @classmethod
     def join(cls, parts: Sequence["Targets"]) -> "Targets":
         """Make one batch of several."""
-        return cls(*map(torch.cat, zip(*(part.tensors for part in parts), strict=True)))
+        joined = [torch.cat(rows) for rows in zip(*(part.tensors for part in parts), strict=True)]
+        return replace(parts[0].with_tensors(joined), lacking=frozenset())
 
     def to(self, like: Tensor) -> "Targets":
         """Move to a tensor's device and precision."""
@@ -71,7 +74,8 @@ class Targets:
 
     def with_tensors(self, tensors: Sequence[Tensor]) -> "Targets":
         """Invert `tensors`, for some of these faces or for a copy of them."""
-        return replace(self, **{field.name: part for field, part in zip(fields(self)[:-1], tensors, strict=True)})
+        named: dict[str, Any] = {field.name: part for field, part in zip(fields(self)[:-1], tensors, strict=True)}
+        return replace(self, **named)
 
     def may_have(self, name: str) -> bool:
         """Tell whether an optional field may be known for some face."""
@@ -142,13 +146,17 @@ def cut_target(
 
 def is_monochrome(window: UInt8[np.ndarray, "H W 3"]) -> bool:
     """Tell whether a picture is grey or evenly tinted, as sepia is: its chroma is then a function of its luma."""
-    colours = np.asarray(Image.fromarray(window).resize((96, 96), Image.Resampling.NEAREST), float).reshape(-1, 3)
-    brightness, chroma = colours.mean(1) / 255, np.diff(colours, axis=1)
-    curves = np.polynomial.chebyshev.chebvander(2 * brightness - 1, _TINT_DEGREE)
-    misfit = chroma - curves @ np.linalg.lstsq(curves.T @ curves, curves.T @ chroma, rcond=None)[0]
+    small = np.asarray(Image.fromarray(window).resize((96, 96), Image.Resampling.NEAREST), int)
+    red, green, blue = small.reshape(-1, 3).T
+    level, chroma = red + green + blue, np.stack([green - red, blue - green])
+    # Fitting each level's mean, weighted by its count, gives the pixels' curve for a tenth of the work.
+    counts, *sums = (np.bincount(level, values, len(_TINT_CURVES)) for values in (None, *chroma))
+    weights = np.sqrt(counts)[:, None]
+    curve = np.linalg.lstsq(_TINT_CURVES * weights, np.transpose(sums) / weights.clip(min=1), rcond=None)[0]
+    misfit = chroma - (_TINT_CURVES @ curve).T.take(level, 1)
     # JPEG smears chroma across edges, which cancels over a block, whereas the colour of lips or ground doesn't.
-    blocks = misfit.reshape(32, 3, 32, 3, 2).mean((1, 3))
-    return bool(np.quantile(np.abs(blocks).mean(2), 0.995) < _GREY_CHROMA)
+    blocks = misfit.reshape(2, 32, 3, 96).sum(2).reshape(2, -1, 3) @ np.full(3, 1 / 9)
+    return bool(np.quantile(np.abs(blocks).mean(0), 0.995) < _GREY_CHROMA)
 
 
 def cut_window(

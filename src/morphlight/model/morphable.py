@@ -62,9 +62,7 @@ class Scene:
         """Return each head as a batch of one on the CPU, with memory of its own."""
         parts = [self.identity, self.expression, self.albedo, self.light, *vars(self.camera).values()]
         rows = zip(*([row.clone() for row in part.cpu().split(1)] for part in parts), strict=True)
-        return [
-            Scene(shape, face, albedo, Camera(*camera), light) for shape, face, albedo, light, *camera in rows
-        ]
+        return [Scene(shape, face, albedo, Camera(*camera), light) for shape, face, albedo, light, *camera in rows]
 
 
 class MorphableModel(nn.Module):

@@ -1,12 +1,7 @@
 """The built-in rasteriser: a z-buffer that visits only the pixels in each triangle's bounding box."""
 
-import os
-import shutil
-import sysconfig
 from contextlib import suppress
 from functools import cache
-from importlib.util import find_spec
-from pathlib import Path
 from typing import Any
 
 import numba
@@ -23,10 +18,10 @@ _PIXELS_PER_PASS = 1 << 23
 _EMPTY = (0x7F800000 << 32) | 0xFFFFFFFF
 
 
-def edge_functions(ax: Any, ay: Any, bx: Any, by: Any, cx: Any, cy: Any) -> tuple[Any, Any, Any]:
+def edge_functions(ax: "Any", ay: "Any", bx: "Any", by: "Any", cx: "Any", cy: "Any") -> "tuple[Any, Any, Any]":
     """Return unnormalised barycentric weights, given a triangle's corners relative to a pixel.
 
-    Plain arithmetic, so that Numba, Triton and torch share it.
+    Plain arithmetic, so that Numba, Triton and torch share it. Triton would compile unquoted types.
     """
     return bx * cy - cx * by, cx * ay - ax * cy, ax * by - bx * ay
 
@@ -126,7 +121,13 @@ def fill_by_scatter(
 
 @cache
 def has_triton(device: torch.device) -> bool:
-    """Tell whether Triton runs on a GPU. torch brings it on Linux alone, and it builds its launcher from C."""
-    compiler = os.environ.get("CC") or shutil.which("gcc") or shutil.which("clang")
-    headers = Path(sysconfig.get_path("include"), "Python.h").exists()
-    return bool(find_spec("triton") and compiler and headers) and torch.cuda.get_device_capability(device) >= (8, 0)
+    """Tell whether Triton runs on a GPU. torch brings it on Linux alone, and it needs a C compiler and Python.h."""
+    corners, boxes = torch.ones(16, 3, 3, device=device), torch.zeros(16, 4, dtype=torch.long, device=device)
+    try:
+        from morphlight.render.zbuffer_kernel import fill
+
+        with torch.cuda.device(device):
+            fill(corners, boxes, boxes[None])
+    except Exception:  # each lack raises something else, and the scatter draws the same
+        return False
+    return True

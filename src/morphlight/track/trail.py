@@ -18,6 +18,7 @@ from morphlight.fit.likeness import view_direction
 from morphlight.fit.stages import Batch
 from morphlight.fit.start import sighting_from_detection
 from morphlight.fit.starter import Start
+from morphlight.geometry.precision import full_precision
 from morphlight.locate import Detection
 from morphlight.locate.landmarks import MIN_PRESENCE, SURE_PRESENCE
 from morphlight.model.morphable import Scene
@@ -58,8 +59,7 @@ class Trail:
         self._ready: deque[Face] = deque()
 
     @torch.inference_mode(False)
-    @torch.autocast("cpu", enabled=False)
-    @torch.autocast("cuda", enabled=False)
+    @full_precision()
     def next_face(self, ahead: Sequence[Seen]) -> Face:
         """Return the fit in the first of these frames."""
         if not self._ready:
