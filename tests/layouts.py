@@ -50,6 +50,7 @@ def flame_arrays(head):
     weights = np.stack([0 * jaw, 1 - jaw - head.regions["eyes"], jaw, *head.eyes], 1)
     regressor = np.stack([head.regions["neck"], head.regions["neck"], head.regions["ears"], *head.eyes])
     shapedirs = np.concatenate([head.identity, np.zeros((288, count, 3)), head.mixed_units("jawOpen")])
+    shapedirs = np.concatenate([shapedirs, np.zeros((400 - len(shapedirs), count, 3))])
     # Only the jaw has correctives: they puff the cheeks as it turns.
     posedirs = np.zeros((count, 3, 36))
     posedirs[..., 9 + 5] = 0.5 * head.unit("cheekPuff")
@@ -93,8 +94,18 @@ def gnm_arrays(head):
     groups = {"left_eye": head.eyes[0], "right_eye": head.eyes[1], "mouth_sock": head.regions["mouth_interior"]}
     groups |= {name: head.regions[name] for name in ("skin", "teeth", "tongue")}
     centres = [SHIFT - [0, 90, 60], SHIFT - [0, 30, 70], *(head.mean[eye].mean(0) - [0, 0, 7] for eye in head.eyes)]
+    # No importer reads the empty arrays, but GNM's own loader wants them all.
+    unused = "quads quad_uvs triangle_uvs mirror_indices joint_regressor bone_aligned_template_joint_orientations"
     return {
+        **dict.fromkeys(unused.split(), np.zeros(0)),
         "version": "3.0",
+        "variant": "head",
+        "identity_names": [f"head_{mode:03}" for mode in range(len(head.identity))],
+        "expression_names": [f"lower_face_region_{mode:03}" for mode in range(len(head.units))],
+        "mesh_component_names": ["skin", "left_eye", "right_eye"],
+        "joint_identity_basis": np.stack(
+            [0 * head.identity[:, 0]] * 2 + [head.identity[:, eye].mean(1) / 1000 for eye in head.eyes], 1
+        ),
         "template_vertex_positions": head.mean / 1000,
         "vertex_identity_basis": head.identity / 1000,
         "expression_basis": head.mixed_units() / 1000,
@@ -127,7 +138,8 @@ def write_basel_2009(path, head):
     return path
 
 
-def write_basel_2017(path, head):
+def write_basel_2017(path, head, version=(0, 9)):
+    """The columns are not of unit length: as in a model that was cut down, or scaled as before version 0.9."""
     smile = 0.1 * head.unit("mouthSmileLeft")
     models = {
         "shape": (head.mean - smile, head.identity),
@@ -138,6 +150,9 @@ def write_basel_2017(path, head):
         file["shape/representer/cells"] = head.triangles.T.astype(np.uint32)
         for kind, (mean, modes) in models.items():
             basis, spreads = _orthonormal(modes)
+            basis, spreads = (basis * 0.8, spreads / 0.8) if version else (basis * spreads, spreads)
+            if version:
+                file[f"{kind}/version/majorVersion"], file[f"{kind}/version/minorVersion"] = np.int32(version)
             for name, values in {"mean": mean.ravel(), "pcaBasis": basis, "pcaVariance": spreads**2}.items():
                 file[f"{kind}/model/{name}"] = values.astype(np.float32)
     return path

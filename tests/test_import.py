@@ -20,9 +20,11 @@ from PIL import Image
 
 import morphlight
 from morphlight.cli.main import main
+from morphlight.export import Asset
 from morphlight.geometry.mesh import mesh_edges
 from morphlight.model import file as model_file
 from morphlight.model.file import ModelError, load_model, model_path
+from morphlight.recognition.scores import Signature, match
 from morphlight.run import load_results
 from morphlight.settings.compose import compose
 from morphlight.settings.models import ImportSettings
@@ -103,8 +105,9 @@ def only(model, name):
     return model.expression_basis[model.info.expression_names.index(name)]
 
 
-def test_basel_2017_adds_the_mean_expression_and_scales_by_the_root_of_the_variance(files, head):
-    source = read_source(files["2017"])
+@pytest.mark.parametrize("version", [(0, 9), (1, 0), None])
+def test_basel_2017_adds_the_mean_expression_and_scales_its_modes_by_the_version(head, tmp_path, version):
+    source = read_source(layouts.write_basel_2017(tmp_path / "model.h5", head, version))
     for found, wanted in [
         (source.mean, head.mean),
         (source.identity, head.identity),
@@ -173,7 +176,7 @@ def test_a_flame_fit_redraws_in_flames_own_function(files, flame, photo, tmp_pat
     assert {"head", "eye_left", "eye_right"} <= set(trimesh.load_scene(glb).geometry)
 
 
-def test_basel_2009_keeps_its_colours_and_gains_what_it_lacks(files, model, photo):
+def test_basel_2009_keeps_its_colours_and_gains_what_it_lacks(files, model, photo, face):
     source = read_source(files["2009"])
     imported = import_model(files["2009"], compose(ImportSettings, ["max_vertices=2000", *QUICK]))
     kept = imported.info.native.vertices
@@ -194,8 +197,16 @@ def test_basel_2009_keeps_its_colours_and_gains_what_it_lacks(files, model, phot
     for name in ("jawOpen", "mouthSmileLeft", "eyeBlinkRight"):
         error = (moved(imported, name) - layouts.GROWTH * moved(model, name)).norm() / moved(model, name).norm()
         assert error < 0.3, name
-    (face,) = morphlight.Fitter(model=imported, device="cpu").fit(photo)
-    assert (face.status, face.native["expression"], len(face.native["albedo"])) == ("ok", None, 5)
+    fitter = morphlight.Fitter(model=imported, device="cpu")
+    (other,) = fitter.fit(photo)
+    assert (other.status, other.native["expression"], len(other.native["albedo"])) == ("ok", None, 5)
+    for mix in [
+        lambda: fitter.fit(photo, init=face),
+        lambda: match([Signature.of(face)], [Signature.of(other)]),
+        lambda: Asset.of([face, other]),
+    ]:
+        with pytest.raises(ValueError, match=r"fitted with (another model|different models)"):
+            mix()
 
 
 def test_a_folder_is_imported_once_and_keeps_its_own_units(files, head, cache, monkeypatch):

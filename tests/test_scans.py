@@ -21,6 +21,7 @@ from morphlight.train.merits import merits
 from morphlight.train.registration import finding, scan
 from morphlight.train.registration.register import folded, register
 from morphlight.train.registration.scan import Paint, Scan, read_scan
+from morphlight.train.scans import train_on_scans
 
 QUICK = ["registration.stiffness=[8,0.5]", "registration.steps=2"]
 TONES = (-1.0, 0.0, 1.5)
@@ -49,6 +50,25 @@ def test_a_scan_that_is_turned_away_inside_out_black_and_in_metres_is_registered
     assert (found.vertices - found.placement(raw.vertices))[face].norm(dim=1).median() < 1.5
     assert not folded(found.vertices, model.mean_shape.double(), model.triangles).any()
     assert not found.matched[model.region("tongue") > 0].any()
+
+
+def test_the_shut_eyes_of_a_real_scan_fold_no_triangle(model, data):
+    (file,) = (path for path in (data / "scans/lee_perry_smith").iterdir() if path.suffix in scan.SCAN_SUFFIXES)
+    found = register(read_scan(file), model, compose(ScanSettings).registration)
+    assert found.distance_mm < 0.15
+    assert not folded(found.vertices, model.mean_shape.double(), model.triangles).any()
+
+
+def test_no_failure_of_one_scan_stops_the_others(tmp_path, monkeypatch):
+    monkeypatch.setattr("morphlight.train.scans.read_scan", lambda file: 1 / 0)
+    (tmp_path / "registered").mkdir()
+    for name in ("0007-earlier.obj", "mine.obj"):
+        (tmp_path / "registered" / name).touch()
+    warnings = []
+    with pytest.raises(TrainingError, match="Only 0"):
+        train_on_scans([tmp_path / f"{name}.obj" for name in "abc"], tmp_path, compose(ScanSettings), warnings.append)
+    assert ["ZeroDivisionError" in warning for warning in warnings] == [True] * 3
+    assert [file.name for file in (tmp_path / "registered").iterdir()] == ["mine.obj"]
 
 
 def test_a_surface_without_a_face_is_refused(model, monkeypatch):

@@ -40,8 +40,10 @@ def run(arguments: argparse.Namespace) -> int:
     # A stranger's model must not command the terminal.
     say("".join(letter if letter.isprintable() or letter == "\n" else ascii(letter)[1:-1] for letter in text))
     if sheet:
+        from morphlight.io.whole import replacing
         from morphlight.train.sheet import mode_sheet
 
         sheet.parent.mkdir(parents=True, exist_ok=True)
-        mode_sheet(model).save(sheet)
+        with replacing(sheet) as partial:
+            mode_sheet(model).save(partial, "PNG")
     return 0

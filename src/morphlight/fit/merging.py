@@ -30,6 +30,8 @@ def merged_texture(faces: Sequence[Face], size: int = 512) -> Float[Tensor, "3 s
     """
     if not faces:
         raise ValueError("A texture needs at least one face.")
+    if any(face.renderer.model.info != faces[0].renderer.model.info for face in faces):
+        raise ValueError("These faces were fitted with different models, whose textures don't merge.")
     faces = [face for face in faces if face.status == "ok"] or faces
     faces = [face for face in faces if not face.target.grey[0]] or faces
     model, grey = faces[0].renderer.model, bool(faces[0].target.grey[0])

@@ -28,12 +28,14 @@ class Signature:
     coefficients: Float[Tensor, " K"]
     detail: Int8[Tensor, "3 H W"] | None = None
     typicality: float = 0.0
+    model: str | None = None  # its hash, or the name of one that has no file
 
     @classmethod
     def of(cls, face: Face) -> "Signature":
         """Take shape and albedo coefficients (thesis eq. 5.1), and the detail."""
         coefficients, detail = torch.cat([face.scene.identity[0], face.scene.albedo[0]]), describe(face)
-        return cls(coefficients, detail, typicality(detail, face.renderer.model))
+        model = face.renderer.model
+        return cls(coefficients, detail, typicality(detail, model), model.info.digest or model.info.name)
 
 
 def match(
@@ -47,6 +49,8 @@ def match_blocks(
     gallery: Sequence[Signature | None], probes: Sequence[Signature | None], score: ScoreName
 ) -> Iterator[Float[np.ndarray, "rows G"]]:
     """Yield the rows of `match` a few at a time, so that no more than those are ever in memory."""
+    if len({each.model for side in (gallery, probes) for each in side if each and each.model}) > 1:
+        raise ValueError("These faces were fitted with different models, whose coefficients don't compare.")
     columns, enrolled = _stacked(gallery, score)
     for start in range(0, len(probes), _BLOCK_ROWS):
         block = probes[start : start + _BLOCK_ROWS]

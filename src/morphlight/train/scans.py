@@ -14,6 +14,7 @@ from torch.utils.tensorboard import SummaryWriter
 from tqdm import tqdm
 
 from morphlight.io.meshes import Mesh
+from morphlight.io.whole import write_whole
 from morphlight.model.file import load_model, save_model
 from morphlight.model.morphable import MorphableModel
 from morphlight.model.pca import pca
@@ -55,27 +56,30 @@ def train_on_scans(
     default = load_model()
     model = with_texture_size(default, settings.texture_size)
     (folder / REGISTERED).mkdir(parents=True, exist_ok=True)
+    for earlier in (folder / REGISTERED).glob("[0-9][0-9][0-9][0-9]-*.obj"):
+        earlier.unlink()
     (folder / "config.yaml").write_text(to_yaml(settings))
     heads, textures = [], []
     notes: list[dict[str, object]] = []
     for number, file in enumerate(tqdm(files, "Registering", unit=" scans", disable=None, leave=False)):
         try:
             registration = register(read_scan(file), model, settings.registration)
-        except TrainingError as error:
-            warn(f"{file} is left out: {error}")
-            notes.append({"source": str(file.absolute()), "message": str(error)})
+            texture = scan_texture(model, registration)
+        except Exception as error:  # one scan must not lose the work on the others
+            message = str(error) if isinstance(error, TrainingError) else f"it raised {error!r}."
+            warn(f"{file} is left out: {message}")
+            notes.append({"source": str(file.absolute()), "message": message})
             continue
         heads.append(
             registration.vertices.float() - torch.tensordot(registration.expression.float(), model.expression_basis, 1)
         )
-        texture = scan_texture(model, registration)
         textures += [] if texture is None else [texture]
         colours = model.vertex_colours((model.mean_albedo if texture is None else texture)[None])[0].clamp(0, 1)
         mesh = f"{REGISTERED}/{number:04}-{file.stem[:50]}.obj"
         Mesh(registration.vertices.numpy(), model.triangles.numpy(), colours.numpy()).save(folder / mesh)
         facts = {"mesh": mesh, "distance_mm": round(registration.distance_mm, 3), "coloured": texture is not None}
         notes.append({"source": str(file.absolute()), **facts})
-    (folder / "scans.json").write_text(json.dumps(notes, indent=1))
+    write_whole(folder / "scans.json", json.dumps(notes, indent=1).encode())
     if len(heads) < _FEWEST:
         raise TrainingError(f"Only {len(heads)} of the scans could be registered, and training needs {_FEWEST}.")
 

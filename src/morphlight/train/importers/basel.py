@@ -17,13 +17,11 @@ from morphlight.train.importers.source import Arrays, Part, Source
 _TERMS = "The Basel Face Model ({}), University of Basel.\nLicence: that of your download, from the University."
 _MATLAB_NAMES = ["tl", *(kind + part for kind in ("shape", "tex") for part in ("MU", "PC", "EV"))]
 _CELLS = "shape/representer/cells"
+_KINDS = ("shape", "color", "expression")
+_VERSION = ("version/majorVersion", "version/minorVersion")
 _HDF5_NAMES = [
     _CELLS,
-    *(
-        f"{kind}/model/{part}"
-        for kind in ("shape", "color", "expression")
-        for part in ("mean", "pcaBasis", "pcaVariance")
-    ),
+    *(f"{kind}/{part}" for kind in _KINDS for part in ("model/mean", "model/pcaBasis", "model/pcaVariance", *_VERSION)),
 ]
 
 
@@ -51,6 +49,10 @@ def read_basel_2017(path: Path) -> Source:
         datasets = {name: dataset for name in _HDF5_NAMES if (dataset := _own_dataset(file, name)) is not None}
         check_size(sum(math.prod(dataset.shape) * dataset.dtype.itemsize for dataset in datasets.values()))
         arrays = Arrays({name: dataset[()] for name, dataset in datasets.items()})
+        versions = {
+            kind: tuple(dataset[()].item() for part in _VERSION if (dataset := datasets.get(f"{kind}/{part}")))
+            for kind in _KINDS
+        }
 
     def model(kind: str) -> Float[Tensor, "1+K V 3"]:
         mean, basis = (
@@ -60,8 +62,11 @@ def read_basel_2017(path: Path) -> Source:
         variances = arrays.numbers(f"{kind}/model/pcaVariance", kind)
         if (variances < 0).any():
             raise ModelError(f"{kind}/model/pcaVariance holds negative numbers.")
-        # Files from before version 0.9 of the format have their columns scaled already.
-        return _stacked(mean, functional.normalize(basis, dim=0) * variances.sqrt())
+        # Before version 0.9 of the format, columns came scaled. Since then they count as they are, and those of a
+        # model that was cut down to the face are shorter than 1.
+        if versions[kind] < (0, 9):
+            basis = functional.normalize(basis, dim=0)
+        return _stacked(mean, basis * variances.sqrt())
 
     shape, colours = model("shape"), model("color")
     expression = model("expression") if any("expression" in name for name in datasets) else 0 * shape[:1]

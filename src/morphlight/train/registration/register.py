@@ -3,6 +3,7 @@
 The free stages are non-rigid ICP (Amberg, Romdhani and Vetter, 2007), with displacements in place of affine maps.
 """
 
+import math
 from dataclasses import dataclass
 
 import torch
@@ -32,6 +33,8 @@ _BENDING = 0.1
 # Off the face a scan shows hair and collars, which may shape the head only broadly.
 _BEYOND_FACE, _EAR_STIFFNESS = 0.03, 3.0
 _LEAST_COVERED = 0.7
+# Short of a right angle, so that the last alignment, or taking a blink out, tips no triangle over.
+_MOST_TURN_DEGREES = 75.0
 
 
 @dataclass(frozen=True)
@@ -71,9 +74,12 @@ def register(scan: Scan, model: MorphableModel, settings: RegistrationSettings) 
     return Registration(framing(vertices), expression, matched, found.scan.moved(framing), placement, distance)
 
 
-def folded(vertices: Float[Tensor, "V 3"], rest: Float[Tensor, "V 3"], triangles: Int[Tensor, "F 3"]) -> Tensor:
-    """Tell which triangles face more than a right angle away from where they do at rest."""
-    return (triangle_normals(vertices, triangles) * triangle_normals(rest, triangles)).sum(1) <= 0
+def folded(
+    vertices: Float[Tensor, "V 3"], rest: Float[Tensor, "V 3"], triangles: Int[Tensor, "F 3"], degrees: float = 90.0
+) -> Bool[Tensor, " F"]:
+    """Tell which triangles face so far away from where they do at rest."""
+    alignment = (triangle_normals(vertices, triangles) * triangle_normals(rest, triangles)).sum(1)
+    return alignment <= math.cos(math.radians(degrees))
 
 
 def _normals(vertices: Float[Tensor, "V 3"], triangles: Int[Tensor, "F 3"]) -> Float[Tensor, "V 3"]:
@@ -179,7 +185,7 @@ def _unfolded(
 ) -> Float[Tensor, "V 3"]:
     """Let ever wider patches about folded triangles go slack, until there are none."""
     slack = torch.zeros(len(vertices), dtype=torch.bool)
-    while (bad := folded(vertices, rest, triangles)).any() and not slack.all():
+    while (bad := folded(vertices, rest, triangles, _MOST_TURN_DEGREES)).any() and not slack.all():
         corners = triangles[bad].flatten()
         if slack[corners].all():
             # The fold is held from further out.
