@@ -6,6 +6,9 @@ from matplotlib import cbook
 
 import morphlight
 
+# The tests run in a process a core. Set here, before torch loads, it also holds for the programs that they start.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+
 
 @pytest.fixture(scope="session")
 def data():

@@ -14,6 +14,7 @@ ROWS = {
     for part in cell.split("`")[1::2]
 }
 ON_USE = {("fit/face.py", "export/__init__.py"), ("model/file.py", "train/importers/first_use.py")}
+FOR_TYPES_ALONE = {("fit/unwrap.py", "fit/face.py")}
 
 
 def row_of(file):
@@ -46,7 +47,8 @@ def test_a_part_imports_only_from_the_rows_above_it():
 
 
 def test_no_imports_make_a_circle():
-    graph = {file: {other for other in others if (file, other) not in ON_USE} for file, others in IMPORTS.items()}
+    allowed = ON_USE | FOR_TYPES_ALONE
+    graph = {file: {other for other in others if (file, other) not in allowed} for file, others in IMPORTS.items()}
     assert set(TopologicalSorter(graph).static_order()) == set(IMPORTS)
 
 

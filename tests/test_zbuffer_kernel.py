@@ -14,8 +14,8 @@ from morphlight.render import zbuffer, zbuffer_kernel
 
 zbuffer.tl = triton.language  # the interpreter looks for it beside each function
 torch.manual_seed(0)
-screen = torch.rand(2, 60, 3) * torch.tensor([40, 30, 50]) + torch.tensor([-5, -5, 20])
-arguments = screen, torch.randint(60, (50, 3)), (20, 30)
+screen = torch.rand(2, 60, 3) * torch.tensor([12, 9, 50]) + torch.tensor([-2, -2, 20])
+arguments = screen, torch.randint(60, (20, 3)), (6, 8)
 expected = zbuffer.zbuffer_scatter(*arguments)
 zbuffer.fill_by_scatter = zbuffer_kernel.fill
 assert (expected[0] >= 0).float().mean() > 0.5

@@ -126,7 +126,7 @@ def _read(fitter: AIAFitter, path: Path, source: StartSource | None) -> _Read:
         picture = decode(content)
         start = source(path) if source else None
         fields |= {"image_size": list(picture.size), "hints_hash": start and start.digest}
-        if starts := fitter.find(picture, start and np.asarray(start.landmarks)):
+        if starts := fitter.find(picture, np.asarray(start.landmarks) if start else None):
             return _Read(Found(path, fields), picture, starts)
         fields |= {"status": "no_face", "message": NO_FACE}
     except UnreadableImage as error:
