@@ -10,9 +10,9 @@ triton = pytest.importorskip("triton")
 
 INTERPRETED = """
 import torch, triton.language
-from morphlight.render import zbuffer, zbuffer_kernel
+from morphlight.render import barycentric, zbuffer, zbuffer_kernel
 
-zbuffer.tl = triton.language  # the interpreter looks for it beside each function
+barycentric.tl = triton.language  # the interpreter looks for it beside each function
 torch.manual_seed(0)
 screen = torch.rand(2, 60, 3) * torch.tensor([12, 9, 50]) + torch.tensor([-2, -2, 20])
 arguments = screen, torch.randint(60, (20, 3)), (6, 8)

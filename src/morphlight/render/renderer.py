@@ -10,6 +10,7 @@ from morphlight.geometry.camera import Camera
 from morphlight.geometry.mesh import blend, mesh_edges, vertex_normals
 from morphlight.geometry.sampling import pixel_grid, sample_texture
 from morphlight.model.morphable import MorphableModel, Scene
+from morphlight.render.barycentric import edge_functions
 from morphlight.render.colour import to_linear, to_srgb
 from morphlight.render.harmonics import SphericalHarmonics
 from morphlight.render.light import Light
@@ -17,7 +18,6 @@ from morphlight.render.mouth import mouth_shade
 from morphlight.render.rasterise import Raster, rasterise
 from morphlight.render.shadows import cast_shadows
 from morphlight.render.silhouette import soft_silhouette
-from morphlight.render.zbuffer import edge_functions
 from morphlight.settings.schema import RasteriserName
 
 

@@ -9,7 +9,7 @@ from torch.nn import functional
 
 from morphlight.geometry.mesh import Edges
 from morphlight.geometry.sampling import pixel_grid, sample_pixels
-from morphlight.render.zbuffer import edge_functions
+from morphlight.render.barycentric import edge_functions
 
 
 def soft_silhouette(

@@ -2,7 +2,6 @@
 
 from contextlib import suppress
 from functools import cache
-from typing import Any
 
 import numba
 import numpy as np
@@ -12,18 +11,11 @@ from torch import Tensor
 
 from morphlight.geometry.camera import NEAR_PLANE_MM
 from morphlight.geometry.constants import constant
+from morphlight.render.barycentric import edge_functions
 
 _PIXELS_PER_PASS = 1 << 23
 # Positive floats sort like their bits, so depth and triangle pack into one integer whose minimum wins.
 _EMPTY = (0x7F800000 << 32) | 0xFFFFFFFF
-
-
-def edge_functions(ax: "Any", ay: "Any", bx: "Any", by: "Any", cx: "Any", cy: "Any") -> "tuple[Any, Any, Any]":
-    """Return unnormalised barycentric weights, given a triangle's corners relative to a pixel.
-
-    Plain arithmetic, so that Numba, Triton and torch share it. Triton would compile unquoted types.
-    """
-    return bx * cy - cx * by, cx * ay - ax * cy, ax * by - bx * ay
 
 
 _edge_functions = numba.njit(inline="always")(edge_functions)

@@ -5,7 +5,7 @@ import triton.language as tl
 from jaxtyping import Float, Int
 from torch import Tensor
 
-from morphlight.render.zbuffer import edge_functions
+from morphlight.render.barycentric import edge_functions
 
 # Most triangles cover a few pixels, so a program takes many of them, a few pixels at a time.
 _TRIANGLES, _PIXELS = 32, 8
