@@ -205,7 +205,7 @@ def test_the_command_writes_each_face_without_exif(fitted, settings, count):
     assert main(["export", str(fitted), "-o", "out", SMALL, *settings]) == 0
     assert len(written()) == 2 * count
     assert not any(SECRET.encode() in file.read_bytes() for file in written())
-    for file in written("*-[dmn]*[a-z].[pt][ni][gf]"):
+    for file in (file for name in ("depth", "mask", "normal") for file in written(f"*-{name}.*")):
         assert Image.open(file).size == (256, 300)
 
 
