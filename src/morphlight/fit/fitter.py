@@ -35,7 +35,6 @@ from morphlight.render.renderer import Renderer
 from morphlight.settings.compose import SettingsError, compose, keyword_overrides
 from morphlight.settings.schema import Block, Settings
 
-_CPU_BATCH_SIZE = 32
 _GPU_BYTES_PER_FACE = 64 << 20
 
 
@@ -295,7 +294,7 @@ class Fitter:
 
 def _batch_size(device: torch.device, most: int) -> int:
     if device.type == "cpu":
-        return _CPU_BATCH_SIZE
+        return most
     room = max(torch.cuda.mem_get_info(device)[0] // _GPU_BYTES_PER_FACE, 1)
     return min(1 << room.bit_length() - 1, most)
 

@@ -149,7 +149,7 @@ def is_monochrome(window: UInt8[np.ndarray, "H W 3"]) -> bool:
     small = np.asarray(Image.fromarray(window).resize((96, 96), Image.Resampling.NEAREST), int)
     red, green, blue = small.reshape(-1, 3).T
     level, chroma = red + green + blue, np.stack([green - red, blue - green])
-    # Fitting each level's mean, weighted by its count, gives the pixels' curve for a tenth of the work.
+    # Fitting each level's mean, weighted by its count, gives the pixels' curve with less work.
     counts, *sums = (np.bincount(level, values, len(_TINT_CURVES)) for values in (None, *chroma))
     weights = np.sqrt(counts)[:, None]
     curve = np.linalg.lstsq(_TINT_CURVES * weights, np.transpose(sums) / weights.clip(min=1), rcond=None)[0]

@@ -80,8 +80,7 @@ def zbuffer_scatter(
     if screen.is_cuda and has_triton(screen.device):
         from morphlight.render.zbuffer_kernel import fill
 
-        with torch.cuda.device(screen.device):
-            fill(corners, boxes, nearest)
+        fill(corners, boxes, nearest)
     else:
         fill_by_scatter(corners, boxes, nearest)
     depth = (nearest >> 32).int().view(torch.float32).to(screen.dtype)
@@ -118,8 +117,7 @@ def has_triton(device: torch.device) -> bool:
     try:
         from morphlight.render.zbuffer_kernel import fill
 
-        with torch.cuda.device(device):
-            fill(corners, boxes, boxes[None])
+        fill(corners, boxes, boxes[None])
     except Exception:  # each lack raises something else, and the scatter draws the same
         return False
     return True

@@ -1,5 +1,6 @@
 """The z-buffer's inner loop in Triton. Import it only where `zbuffer.has_triton` says so."""
 
+import torch
 import triton
 import triton.language as tl
 from jaxtyping import Float, Int
@@ -52,7 +53,8 @@ def fill(corners: Float[Tensor, "BF 3 3"], boxes: Int[Tensor, "BF 4"], nearest: 
     """Do what `zbuffer.fill_by_scatter` does, in one launch that never waits for a count."""
     count, (batch, height, width) = len(corners), nearest.shape
     # A fused multiply-add would round a shared edge differently for its two triangles, and leave cracks.
-    _fill[(triton.cdiv(count, _TRIANGLES),)](
-        corners.contiguous(), boxes.int(), nearest, count, count // batch, height, width, _TRIANGLES, _PIXELS,
-        enable_fp_fusion=False,
-    )  # fmt: skip
+    with torch.cuda.device_of(nearest):
+        _fill[(triton.cdiv(count, _TRIANGLES),)](
+            corners.contiguous(), boxes.int(), nearest, count, count // batch, height, width, _TRIANGLES, _PIXELS,
+            enable_fp_fusion=False,
+        )  # fmt: skip

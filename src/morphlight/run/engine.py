@@ -91,10 +91,11 @@ def _found(pool: Pool[Fitter], photos: Iterable[tuple[Path, Given]], ahead: int)
 
 def _finishing(pool: Pool[Fitter], batch: Sequence[Found], solved: Sequence[Sequence[Solved]]) -> list[_Job]:
     settings, photos = pool.state.settings, _without_starts(batch)
-    step = _DRAWN_TOGETHER if wanted_files(settings) else _DESCRIBED_TOGETHER
+    kinds = wanted_files(settings)
+    step = _DRAWN_TOGETHER if kinds else _DESCRIBED_TOGETHER
     if settings.identity == "folder":
         step = len(batch)
-    bare = [[without_model(settings, face, wanted_files(settings)) for face in faces] for faces in solved]
+    bare = [[without_model(settings, face, kinds) for face in faces] for faces in solved]
     parts = [slice(at, at + step) for at in range(0, len(batch), step)]
     return [(photos[part], pool.submit(_finish, photos[part], bare[part])) for part in parts]
 
