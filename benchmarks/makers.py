@@ -1,7 +1,7 @@
 """Gives a fit's `native` coefficients to each model's own code, and measures how far its mesh lies from ours.
 
 FLAME and GNM are the small files of tests/layouts.py, which their makers' loaders must open. ICT-FaceKit is real.
-It needs `smplx`, and GNM's repository on PYTHONPATH, with what that imports.
+It needs `smplx`, and GNM's repository on PYTHONPATH, with what that imports, in Python 3.12 or later.
 """
 
 import json
@@ -53,14 +53,11 @@ def flame(folder, head):
     return file, partial(map, mesh)
 
 
-def gnm(folder, head):
-    from gnm.shape import gnm_data_loader, gnm_numpy
-    from gnm.shape.data.versions import gnm_specs
+def gnm(folder, head, **changes):
+    from gnm.shape.gnm_numpy import GNM
 
-    (folder / "v3_0").mkdir()
-    np.savez(file := folder / "v3_0/gnm_head.npz", **layouts.gnm_arrays(head))
-    gnm_data_loader._MODELS_VERSIONS_DIR = folder
-    theirs = gnm_numpy.GNM.from_local(gnm_specs.GNMMajorVersion("3"), gnm_specs.GNMVariant.HEAD)
+    np.savez(file := folder / "gnm_head.npz", **layouts.gnm_arrays(head) | changes)
+    theirs = GNM.from_custom_file(file)
 
     def mesh(native):
         rotations = np.stack([native["joints"][name] for name in theirs.joint_names])
@@ -107,6 +104,7 @@ def main():
     head = layouts.Head(morphlight.load_model())
     with tempfile.TemporaryDirectory() as folder:
         rows = [gaps(*write(Path(folder), head)) for write in (flame, gnm)]
+        rows.append(["GNM Head, with angles about its bones", *gaps(*gnm(Path(folder), head, **layouts.GNM_BONES))[1:]])
     rows.append(gaps(*ict(options.ict, options.ict_python)))
     print_table([f"The worst vertex of {len(PHOTOS)} fits", "Head, mm", "Eyeballs, mm"], rows)
 

@@ -90,6 +90,13 @@ def flame_vertices(arrays, betas, pose):
     return np.einsum("vj,jab,vb->va", arrays["weights"], chain, np.c_[shaped, np.ones(len(shaped))])[:, :3]
 
 
+# What makes a GNM file take each joint's angles about axes of its own.
+GNM_BONES = {
+    "rotation_frame": "bone_aligned",
+    "bone_aligned_template_joint_orientations": np.eye(3)[[[0, 1, 2], [0, 1, 2], [1, 2, 0], [2, 0, 1]]],
+}
+
+
 def gnm_arrays(head):
     groups = {"left_eye": head.eyes[0], "right_eye": head.eyes[1], "mouth_sock": head.regions["mouth_interior"]}
     groups |= {name: head.regions[name] for name in ("skin", "teeth", "tongue")}

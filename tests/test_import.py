@@ -34,7 +34,7 @@ from morphlight.train.importers.importing import import_model, read_source
 from morphlight.train.importers.pickles import PickledArrays
 from morphlight.train.importers.source import Part
 from morphlight.train.importers.thinning import thinned
-from morphlight.train.importers.units import posed
+from morphlight.train.importers.units import posed, units_of
 
 QUICK = ["registration.stiffness=[8,0.5]", "registration.steps=2"]
 
@@ -300,6 +300,20 @@ def test_arrays_that_disagree_are_refused(head, tmp_path, name, change, message)
     np.savez(tmp_path / "other.npz", **arrays | {name: change(arrays[name])})
     with pytest.raises(ModelError, match=message):
         read_source(tmp_path / "other.npz")
+
+
+def test_gnm_angles_are_about_the_bones_if_the_file_says_so(files, head, tmp_path):
+    def eye_turns(file):
+        source = read_source(file)
+        kept = (source.parts == Part.EYES).nonzero()[:, 0]
+        wanted = posed(source, kept, still, dict.fromkeys(["left_eye", "right_eye"], turn)) - source.mean[kept]
+        source = replace(source, expression=0 * source.expression)
+        return units_of(source, kept, ["look"], wanted, torch.ones(len(kept))).joints["left_eye"]
+
+    still, turn = torch.zeros(1, len(head.units)).double(), torch.tensor([[0.1, 0.3, 0.0]]).double()
+    np.savez(tmp_path / "bones.npz", **layouts.gnm_arrays(head) | layouts.GNM_BONES)
+    assert_allclose(eye_turns(files["gnm"]), [[0.1, 0.3, 0]], atol=0.01)
+    assert_allclose(eye_turns(tmp_path / "bones.npz"), [[0, 0.1, 0.3]], atol=0.01)
 
 
 def test_a_head_in_another_unit_is_refused(files, model):

@@ -37,6 +37,9 @@ def read_gnm(path: Path) -> Source:
         weights = arrays.numbers("skinning_weights", "joints", "vertices")
         parents = arrays.indexes("joint_parent_indices", "joints").tolist()[1:]
         correctives = arrays.numbers("pose_correctives_regressor", 9 * len(names), 3 * len(mean)) * _MM
+        axes = torch.eye(3).expand(len(names), 3, 3)
+        if str(contents.get("rotation_frame")) == "bone_aligned":
+            axes = arrays.numbers("bone_aligned_template_joint_orientations", "joints", 3, 3)
     if not {"left_eye", "right_eye"} <= set(names):
         raise ModelError("it has no joints for the eyes, so it is not GNM's head.")
     parts = torch.full((len(mean),), Part.SKIN)
@@ -44,7 +47,7 @@ def read_gnm(path: Path) -> Source:
         parts[(groups[[name in wanted for name in group_names]] > 0.5).any(0)] = part
     shifts, correctives = torch.zeros(len(expression), 3), correctives.view(len(names), 9, len(mean), 3)
     joints = {
-        name: None if row in parents else Joint(centres[row], weights[row], shifts, correctives[row])
+        name: None if row in parents else Joint(centres[row], weights[row], shifts, correctives[row], axes[row])
         for row, name in enumerate(names)
     }
     return Source("GNM Head", _TERMS, _MM, mean, triangles, parts, identity, expression, joints=joints)

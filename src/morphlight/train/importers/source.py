@@ -31,13 +31,14 @@ class Joint:
     """A joint with none below it, as in linear blend skinning.
 
     `shifts` is how each expression mode moves it, and `correctives` how each entry of ``rotation - identity`` moves
-    the vertices before they are turned.
+    the vertices before they are turned. The columns of `axes` are those in which the source takes its angles.
     """
 
     centre: Float[Tensor, " 3"]
     weights: Float[Tensor, " V"]
     shifts: Float[Tensor, "E 3"]
     correctives: Float[Tensor, "9 V 3"]
+    axes: Float[Tensor, "3 3"] = field(default_factory=lambda: torch.eye(3))
 
 
 @dataclass(frozen=True)

@@ -43,7 +43,7 @@ def units_of(
     if not count:
         return Units(wanted, modes.new_zeros(len(names), 0), {})
 
-    moving = [name for name, joint in source.joints.items() if joint]
+    moving = {name: joint for name, joint in source.joints.items() if joint}
 
     def moved(values: Float[Tensor, "N unknowns"]) -> Float[Tensor, "N V 3"]:
         angles = values[:, count:].unflatten(1, (len(moving), 3)).unbind(1)
@@ -61,7 +61,8 @@ def units_of(
             normal, (wanted - moved(values)).flatten(1) @ weighted.T - prior * values, left=False
         )
     joints = {name: values.new_zeros(len(names), 3) for name in source.joints}
-    joints |= zip(moving, values[:, count:].split(3, 1), strict=False)
+    for (name, joint), turns in zip(moving.items(), values[:, count:].split(3, 1), strict=False):
+        joints[name] = turns @ joint.axes.double()
     return Units(moved(values), values[:, :count], joints)
 
 
