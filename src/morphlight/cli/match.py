@@ -59,7 +59,7 @@ def run(arguments: argparse.Namespace) -> int:
         raise RunError("Name a gallery and probes: each a photo, a folder of photos, or a results folder.")
     sides, root, status = [_open(path) for path in paths], arguments.output, 0
     for number, (asked, fitting) in enumerate(runs):
-        settings, who = _usable(asked, sides, variants[number]), _labeller(asked, arguments.labels)
+        settings, who = _usable(asked, sides), _labeller(asked, arguments.labels)
         root = root or fresh_folder(_DEFAULT_PARENT)
         folder = root / str(number) if arguments.multirun else root
         status |= _match(paths, sides, settings, fitting, who, folder, arguments.overwrite)
@@ -101,7 +101,7 @@ def _open(path: Path) -> "Fits | list[Path]":
     return side
 
 
-def _usable(settings: "MatchSettings", sides: Sequence["Fits | list[Path]"], asked: Sequence[str]) -> "MatchSettings":
+def _usable(settings: "MatchSettings", sides: Sequence["Fits | list[Path]"]) -> "MatchSettings":
     """Settle the score. The 2D model has only coefficients, and nothing else is quick enough for very long lists."""
     from morphlight.run import RunError
 
@@ -114,7 +114,7 @@ def _usable(settings: "MatchSettings", sides: Sequence["Fits | list[Path]"], ask
         return replace(settings, score="coefficients")
     if any(isinstance(side, list) for side in sides):
         raise RunError("Results of `aia fit` match only others from the same model. Run it on the photos first.")
-    if settings.score in ("combined", "texture") and f"score={settings.score}" in asked:
+    if settings.score in ("combined", "texture"):
         raise RunError(f"Results of `aia fit` have no skin texture for score={settings.score}. Leave it out.")
     return replace(settings, score="coefficients")
 

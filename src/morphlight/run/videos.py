@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future
 from contextlib import closing, contextmanager
 from itertools import islice
 from pathlib import Path
@@ -19,7 +20,7 @@ from morphlight.run.finding import Found, HintSource, hints_for
 from morphlight.run.finishing import finish_face, wanted_files
 from morphlight.run.folder import OutputFolder
 from morphlight.run.frames import FrameReader
-from morphlight.run.overlap import map_ahead, pull_ahead, worker
+from morphlight.run.overlap import lagging, map_ahead, pull_ahead, worker
 from morphlight.run.photos import hash_file
 from morphlight.run.pool import Pool
 from morphlight.run.records import FITTED, Record, error_fields
@@ -35,6 +36,7 @@ _DEPTH = 8
 _RECALL_SECONDS = 1.0
 
 Draw = Callable[[Frame, Iterable[Sketch | None]], None]
+_Drawn = tuple[list[FinishedFace], list[Sketch | None]]
 
 
 class VideoRun:
@@ -84,10 +86,12 @@ class VideoRun:
             except (UnreadableVideo, WorkerError) as error:
                 damage.append(error)
 
-        def save(item: tuple[TrackedFrame, bool]) -> None:
-            frame, is_last = item
+        def finishing(frame: TrackedFrame) -> Future[_Drawn]:
             bare = {number: without_model(settings, face, kinds) for number, face in frame.faces.items()}
-            faces, sketches = self._pool.result(self._pool.submit(_finish, bare, kinds, bool(overlay)))
+            return self._pool.submit(_finish, bare, kinds, bool(overlay))
+
+        def save(item: tuple[TrackedFrame, bool, _Drawn]) -> None:
+            frame, is_last, (faces, sketches) = item
             lines = self._write(path, frame, faces, fields | {"overlay": overlay, "last_frame": is_last and not damage})
             draw(frame, sketches)
             self._on_lines(lines)
@@ -96,7 +100,9 @@ class VideoRun:
             frames = readable()
             self._replay(path, frames, frames_done, tracker, draw)
             tracked = map(tracker.fit, pull_ahead(following, tracker.follow(frames), _DEPTH))
-            for _ in map_ahead(saving, save, _marking_last(tracked), _DEPTH):
+            jobs = lagging(((frame, is_last, finishing(frame)) for frame, is_last in _marking_last(tracked)), _DEPTH)
+            finished = ((frame, is_last, self._pool.result(job)) for frame, is_last, job in jobs)
+            for _ in map_ahead(saving, save, finished, _DEPTH):
                 pass
         if damage:
             raise damage[0]
@@ -146,9 +152,7 @@ class VideoRun:
             partial.unlink(missing_ok=True)
 
 
-def _finish(
-    fitter: Fitter, faces: dict[int, Solved], kinds: list[str], drawn: bool
-) -> tuple[list[FinishedFace], list[Sketch | None]]:
+def _finish(fitter: Fitter, faces: dict[int, Solved], kinds: list[str], drawn: bool) -> _Drawn:
     """Describe and shade a frame's faces. In a thread, this would take the interpreter's lock from the solver."""
     whole = {number: with_model(fitter, face) for number, face in faces.items()}
     finished = [finish_face(face, kinds) for face in whole.values()]
