@@ -5,6 +5,7 @@ import signal
 import subprocess
 import sys
 import time
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -13,6 +14,7 @@ import torch
 from PIL import Image
 
 import morphlight
+from morphlight.costs.landmark import LandmarkCost
 from morphlight.io.video import Frame
 from morphlight.run import RunError, finding, fit_photos, frames, load_results, pool, spreading, worker
 
@@ -179,25 +181,25 @@ def test_a_video_that_crashes_its_decoder_stops_no_other(tmp_path, monkeypatch):
 def test_ray_keeps_to_this_machine_and_outlives_its_actors(photos, alone, tmp_path, monkeypatch):
     monkeypatch.setenv("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")
     ray = pytest.importorskip("ray")
-    seen = []
+    fitter, out, last_words = quick(engine="ray", ray={"actors": 2}), tmp_path / "out", tmp_path / "killed"
+    idle = LandmarkCost(fitter.terms.surfaces.landmarks, torch.full((1, 68, 2), torch.nan))
 
-    def fitters():
-        actors = ray._private.state.actors().values()
-        return {each["Pid"] for each in actors if "_Actor" in each["ActorClassName"] and each["State"] == "ALIVE"}
+    def die_once(*_):
+        """Killed from outside, an actor might already have done all its work."""
+        with suppress(FileExistsError):
+            last_words.touch(exist_ok=False)
+            os.kill(os.getpid(), signal.SIGKILL)
+        return idle
 
-    def kill_them_once(_):
-        seen.append(fitters())
-        if len(seen) == 1:
-            for pid in seen[0]:
-                os.kill(pid, signal.SIGKILL)
-            assert ray.nodes()[0]["NodeManagerAddress"] == "127.0.0.1"
-            assert "dashboard" not in ray._private.worker._global_node.all_processes
+    def check_privacy(_):
+        assert ray.nodes()[0]["NodeManagerAddress"] == "127.0.0.1"
+        assert "dashboard" not in ray._private.worker._global_node.all_processes
 
-    fit_photos(quick(engine="ray", ray={"actors": 2}), photos, tmp_path, on_photo=kill_them_once)
-    assert seen[0]
-    assert set().union(*seen) > seen[0]
-    assert_same(records(tmp_path), alone)
-    assert len(list(tmp_path.glob("faces/*/*"))) == 2 * len(photos)
+    fitter.extra_costs.append(die_once)
+    fit_photos(fitter, photos, out, on_photo=check_privacy)
+    assert last_words.exists()
+    assert_same(records(out), alone)
+    assert len(list(out.glob("faces/*/*"))) == 2 * len(photos)
     assert not ray.is_initialized()
 
 
