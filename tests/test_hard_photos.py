@@ -3,7 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
-from PIL import ExifTags, Image
+from PIL import ExifTags, Image, ImageDraw
 from scenes import noise
 
 from morphlight import Fitter
@@ -11,6 +11,7 @@ from morphlight.fit.lens import lens_of
 from morphlight.io.images import as_picture, to_picture
 from morphlight.solver.covariance import covariance
 from morphlight.solver.step import Sharing
+from morphlight.views.atlas import atlas_of
 
 
 def drawn(fitter, face, **weights):
@@ -35,6 +36,21 @@ def test_a_cover_is_masked_and_stays_out_of_the_shape_and_the_texture(fitter, fa
     assert np.linalg.norm(found.landmarks_3d - face.landmarks_3d, axis=1)[17:].mean() < 2.5
     red, green, _ = found.texture(128)
     assert (green > red + 0.15).float().mean() < 0.001
+
+
+@pytest.mark.parametrize("lens", [None, (15, 15, 20)], ids=["clear", "dark"])
+def test_glasses_stay_out_of_the_texture(fitter, face, lens):
+    picture, scene = drawn(fitter, face)
+    marks, worn = replace(face, scene=scene).landmarks, picture.copy()
+    eyes, mm = marks[36:48].reshape(2, 6, 2).mean(1), float(scene.camera.pixels_per_mm)
+    pen = ImageDraw.Draw(worn)
+    pen.line([tuple(eyes.mean(0) + np.array([side * 8 * mm, 0])) for side in (-1, 1)], "black", round(3 * mm))
+    for eye in eyes:
+        pen.ellipse((eye + mm * np.array([[-25, -15], [25, 21]])).ravel().tolist(), lens, "black", round(3 * mm))
+    bare, found = (fitter.fit(each, landmarks=marks)[0].texture(256).mean(0) for each in (picture, worn))
+    x, y = atlas_of(fitter.model, 256).from_eye
+    under_the_eyes = (x.abs() < 15) & (y < -10) & (y > -25)
+    assert (found / bare)[under_the_eyes].min() > 0.8
 
 
 @pytest.mark.parametrize(("setting", "focal"), [({"focal_px": 900}, 900), ({"focal_35mm": 50}, 911.5)])

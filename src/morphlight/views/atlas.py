@@ -15,12 +15,15 @@ from morphlight.render.renderer import Fragments
 from morphlight.render.texels import texel_fragments
 from morphlight.views.filters import ramp
 
-_BROWS, _OUTER_EYE_CORNER, _NOSE_BASE = slice(17, 27), 45, 33
+_BROWS, _LEFT_EYE, _OUTER_EYE_CORNER, _NOSE_BASE = slice(17, 27), slice(42, 48), 45, 33
 
 
 @dataclass(frozen=True)
 class Atlas:
-    """Masks run from 0 to 1. `inner` is the eyes and the inside of the mouth; `hairy` is where hair may lie."""
+    """Masks run from 0 to 1. `inner` is the eyes and the inside of the mouth; `hairy` is where hair may lie.
+
+    `from_eye` is in millimetres outwards from the middle of the nearer eye, and upwards; it is large off the face.
+    """
 
     texels: Fragments
     texel_mm: float
@@ -28,6 +31,8 @@ class Atlas:
     inner: Float[Tensor, "1 S S"]
     hairy: Float[Tensor, "1 S S"]
     jaw: Float[Tensor, "1 S S"]
+    from_eye: Float[Tensor, "2 S S"]
+    mean_albedo: Float[Tensor, "3 rows columns"]
     twin: Int[Tensor, "S S"]
     nearest_used: Int[Tensor, "S S"]
 
@@ -66,7 +71,20 @@ def atlas_of(model: MorphableModel, size: int) -> Atlas:
     rows, columns = scipy.ndimage.distance_transform_edt(~texels.covered[0].numpy(), None, False, True)
     nearest_used = torch.from_numpy(rows * size + columns).long()
     hairy, jaw = torch.maximum(forehead, temples), ramp(y - landmarks[_NOSE_BASE, 1], 5, -15)
-    return Atlas(texels, texel_mm(model, size), face, inner, hairy, jaw, _twins(position), nearest_used)
+    eye = landmarks[_LEFT_EYE].mean(0)
+    from_eye = torch.cat([x - eye[0], y - eye[1]]).where(face > 0, 1e3)
+    return Atlas(
+        texels,
+        texel_mm(model, size),
+        face,
+        inner,
+        hairy,
+        jaw,
+        from_eye,
+        model.mean_albedo,
+        _twins(position),
+        nearest_used,
+    )
 
 
 def _twins(position: Float[Tensor, "3 S S"]) -> Int[Tensor, "S S"]:

@@ -13,6 +13,7 @@ from torch import Tensor
 from morphlight.render.colour import luma, to_linear, to_srgb
 from morphlight.views.atlas import Atlas
 from morphlight.views.filters import blurred, local_mean, ramp, resized, weighted_mean
+from morphlight.views.glasses import glasses_in
 
 # Added before the logarithm, so that noise in black doesn't count as contrast.
 BLACK = 0.01
@@ -118,7 +119,14 @@ def complete_skin(photo: Observation, modelled: Float[Tensor, "3 S S"], atlas: A
     seen, trust = photo.log_albedo(atlas.face)
     model = (modelled + BLACK).log()
     model = model + outer * weighted_mean(seen - model, trust * atlas.face * outer * (1 - atlas.hairy))
-    bare = trust * ramp(atlas.face, 0.2, 1) * (1 - _foreign(seen - model, trust, photo.inset_mm, atlas))
+    frame, lenses = glasses_in(seen - model, trust, atlas)
+    if lenses.any():
+        # The fit has darkened the model's eyes to match, so those of the mean face stand in.
+        usual = (model_albedo(atlas.mean_albedo, atlas, photo.grey) + BLACK).log()
+        tint = weighted_mean(seen - usual, trust * atlas.face * outer * (1 - atlas.hairy) * (1 - lenses))
+        model = model.lerp(usual + tint * (1 - atlas.inner / 2), ramp(blurred(lenses, 4 * mm), 0, 0.6))
+    foreign = _foreign(seen - model, trust, photo.inset_mm, atlas).maximum(frame).maximum(lenses)
+    bare = trust * ramp(atlas.face, 0.2, 1) * (1 - foreign)
     trust, bare = trust if keep_hair else bare, bare * outer
 
     # A face is nearly symmetric in colour, so a broad difference between its sides is light that the fit missed.
