@@ -9,12 +9,12 @@ from morphlight.render.rasterise import Raster, pytorch3d_problem, rasterise
 needs_pytorch3d = pytest.mark.skipif(pytorch3d_problem() is not None, reason="PyTorch3D is not installed")
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
 RASTERISERS = {
-    "loop": lambda *arguments: rasterise(*arguments, "builtin"),
+    "loop": lambda screen, triangles, size, cull=False: rasterise(screen, triangles, size, "builtin", cull),
     "scatter": lambda *arguments: Raster(*zbuffer.zbuffer_scatter(*arguments)),
-    "cuda": lambda screen, triangles, size: Raster(
-        *(part.cpu() for part in zbuffer.zbuffer_scatter(screen.cuda(), triangles.cuda(), size))
+    "cuda": lambda screen, triangles, *rest: Raster(
+        *(part.cpu() for part in zbuffer.zbuffer_scatter(screen.cuda(), triangles.cuda(), *rest))
     ),
-    "pytorch3d": lambda *arguments: rasterise(*arguments, "pytorch3d"),
+    "pytorch3d": lambda screen, triangles, size, cull=False: rasterise(screen, triangles, size, "pytorch3d", cull),
 }
 OTHERS = ["scatter", pytest.param("cuda", marks=needs_gpu), pytest.param("pytorch3d", marks=needs_pytorch3d)]
 each_rasteriser = pytest.mark.parametrize("name", ["loop", *OTHERS])
@@ -91,3 +91,14 @@ def test_camera_agrees_with_pytorch3ds_own_conversion(size):
     sizes = torch.tensor([size] * 2)
     theirs = cameras_from_opencv_projection(camera.rotation, camera.translation, camera.intrinsics, sizes)
     assert_close(theirs.transform_points_screen(points)[..., :2], camera.project(points), atol=1e-3, rtol=0)
+
+
+@each_rasteriser
+def test_culling_drops_what_faces_away_and_leaves_a_face_as_it_is(model, name):
+    def depth(triangles, cull):
+        return RASTERISERS[name](screen, triangles, (24, 24), cull).depth
+
+    screen = (model.mean_shape * torch.tensor([0.25, -0.25, -1]) + torch.tensor([12, 12, 1000]))[None]
+    whole = depth(model.triangles, False)
+    assert_close(depth(model.triangles, True), whole)
+    assert (depth(model.triangles.flip(1), True) > whole).all()

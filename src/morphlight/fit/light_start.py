@@ -30,14 +30,16 @@ def first_light(cost: PixelCost, scene: Scene, nose_tip: Float[Tensor, "B 2"]) -
     table = constant(_LAMPS, weights)
     azimuth, elevation, ambient = table[:, 0].deg2rad(), table[:, 1].deg2rad(), table[:, 2:]
     directions = torch.stack([azimuth.sin() * elevation.cos(), -elevation.sin(), -azimuth.cos() * elevation.cos()], 1)
-    shading = ambient + (1 - ambient) * (directions @ unit(local.normal)).clamp(min=0)
-    drawn = shading * luma(to_linear(local.albedo)).clamp(min=1e-4)[:, None]
+    lit, albedo = (directions @ unit(local.normal)).clamp_(min=0), luma(to_linear(local.albedo)).clamp(min=1e-4)
+    # The table is large, so it is worked on in place, and by logarithms, which are quicker than a power.
+    drawn = lit.mul_(1 - ambient).add_(ambient).log_().mul_(1 / _GAMMA).exp_().mul_(albedo[:, None] ** (1 / _GAMMA))
 
     def grid(brightness: Float[Tensor, "B T N"]) -> Float[Tensor, "B T 16"]:
-        return brightness @ cells / (brightness @ weights[..., None]).clamp(min=1e-6)
+        means = brightness @ torch.cat([cells, weights[..., None]], 2)
+        return means[..., :-1] / means[..., -1:].clamp(min=1e-6)
 
-    best = (grid(drawn ** (1 / _GAMMA)) - grid(luma(photo)[:, None])).square().sum(2).argmin(1)
-    chosen = drawn[torch.arange(len(best), device=best.device), best]
+    best = (grid(drawn) - grid(luma(photo)[:, None])).square().sum(2).argmin(1)
+    chosen = drawn[torch.arange(len(best), device=best.device), best] ** _GAMMA
     gain = ((luma(to_linear(photo)) * weights).sum(1) / (chosen * weights).sum(1).clamp(min=1e-6)).clamp(0.01, 10)
     return cost.renderer.light.from_lamp(directions[best], gain * (1 - ambient[best, 0]), gain * ambient[best, 0])
 

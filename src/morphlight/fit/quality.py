@@ -6,13 +6,14 @@ import torch
 from jaxtyping import Float
 from torch import Tensor
 
+from morphlight.costs.pixel import PixelCost
 from morphlight.fit.target import Targets
 from morphlight.fit.terms import Terms
 from morphlight.model.morphable import Scene
 from morphlight.render.colour import luma
-from morphlight.settings.schema import QualitySettings, Stage
+from morphlight.settings.schema import QualitySettings
 
-_MEASURING = Stage(0, (), ("pixel",), samples=2000, shrink=2)
+_SAMPLES, _SHRINK = 2000, 2
 # Detail is what is left of a sample after taking away its surroundings, over this distance.
 _DETAIL_MM = 4.0
 # Detail is capped at this share of its RMS, or the rim of a pair of sunglasses would outweigh the rest of the face.
@@ -54,7 +55,7 @@ class Inspector:
     def __init__(self, terms: Terms) -> None:
         self.terms = terms
         model = terms.surfaces.model
-        points = terms.surfaces.skin_points(_MEASURING.samples)
+        points = terms.surfaces.skin_points(_SAMPLES)
         positions = points.interpolate(model.mean_shape, model.triangles)
         self._blur = torch.exp(-0.5 * (torch.cdist(positions, positions) / _DETAIL_MM).clamp(max=6) ** 2)
         self._area = 1 / points.interpolate(model.region("sampling")[:, None], model.triangles)[:, 0].clamp(min=0.3)
@@ -69,25 +70,27 @@ class Inspector:
         # A wrong fit must not pass by masking whatever it fails to explain.
         targets = replace(targets, clear=torch.ones_like(targets.clear))
         heads = self.terms.heads(scene, targets)
-        surface = self.terms.surfaces.skin(_MEASURING.samples, _MEASURING.shrink)
+        surface = self.terms.surfaces.skin(_SAMPLES, _SHRINK)
         local = surface(scene)
         seen = self.terms.seen(local, targets, heads.depth)
-        drawn, photo = self.terms.pixels(_MEASURING, scene, targets, heads).colours(local)
+        shadows = heads.shadows(scene, local)
+        cost = PixelCost(surface, self.terms.renderer, targets.image, seen, shrink=_SHRINK, shadows=shadows)
+        drawn, photo = cost.colours(local)
         difference = drawn.clamp(0, 1) - photo
         squared = torch.where(targets.grey[:, None], luma(difference) ** 2, difference.square().mean(1))
         pixel_error = ((squared * seen * self._area).sum(1) / (seen * self._area).sum(1)).sqrt()
 
-        first, second = (self._detail(luma(colours), seen) for colours in (drawn, photo))
+        first, second = self._detail(torch.stack([luma(drawn), luma(photo)]), seen)
         energy = (seen * first**2).sum(1) * (seen * second**2).sum(1)
         correlation = (seen * first * second).sum(1) / energy.sqrt().clamp(min=1e-3)
         identity_rms = scene.identity.square().mean(1).sqrt()
         measures = [pixel_error, correlation, self._landmark_error(scene, targets), identity_rms, seen.mean(1)]
         return torch.stack(measures, 1)
 
-    def _detail(self, values: Float[Tensor, "B N"], seen: Float[Tensor, "B N"]) -> Float[Tensor, "B N"]:
-        total, weight = torch.stack([values * seen, seen]) @ self._blur
+    def _detail(self, values: Float[Tensor, "2 B N"], seen: Float[Tensor, "B N"]) -> Float[Tensor, "2 B N"]:
+        total, weight = (torch.cat([values * seen, seen[None]]) @ self._blur).split([2, 1])
         detail = values - total / weight.clamp(min=1e-9)
-        power = (seen * detail**2).sum(1, keepdim=True) / seen.sum(1, keepdim=True).clamp(min=1e-6)
+        power = (seen * detail**2).sum(2, keepdim=True) / seen.sum(1, keepdim=True).clamp(min=1e-6)
         return (detail / (_DETAIL_CAP * power.sqrt().clamp(min=1e-4))).tanh()
 
     def _landmark_error(self, scene: Scene, targets: Targets) -> Float[Tensor, " B"]:

@@ -41,19 +41,22 @@ def rasterise(
     triangles: Int[Tensor, "F 3"],
     size: tuple[int, int],
     rasteriser: RasteriserName = "auto",
+    cull: bool = False,
 ) -> Raster:
     """Rasterise vertices given as pixel x, pixel y and depth, into pictures of this height and width.
 
-    Triangles that reach behind the camera are dropped. On the CPU PyTorch3D tests every triangle at every pixel,
-    so `auto` uses it on CUDA alone.
+    Triangles that reach behind the camera are dropped, and with `cull` those that face away from it. On the CPU
+    PyTorch3D tests every triangle at every pixel, so `auto` uses it on CUDA alone.
     """
     if rasteriser == "pytorch3d" or (rasteriser == "auto" and screen.is_cuda and pytorch3d_problem() is None):
-        return _with_pytorch3d(screen, triangles, size)
+        return _with_pytorch3d(screen, triangles, size, cull)
     zbuffer = zbuffer_loop if screen.device.type == "cpu" else zbuffer_scatter
-    return Raster(*zbuffer(screen.detach(), triangles, size))
+    return Raster(*zbuffer(screen.detach(), triangles, size, cull))
 
 
-def _with_pytorch3d(screen: Float[Tensor, "B V 3"], triangles: Int[Tensor, "F 3"], size: tuple[int, int]) -> Raster:
+def _with_pytorch3d(
+    screen: Float[Tensor, "B V 3"], triangles: Int[Tensor, "F 3"], size: tuple[int, int], cull: bool
+) -> Raster:
     # Imported here because PyTorch3D is optional, and slow to load.
     from pytorch3d.renderer.mesh.rasterize_meshes import rasterize_meshes
     from pytorch3d.structures import Meshes
@@ -69,6 +72,7 @@ def _with_pytorch3d(screen: Float[Tensor, "B V 3"], triangles: Int[Tensor, "F 3"
         # A full bin would drop triangles, with nothing but a printed line to say so.
         max_faces_per_bin=len(triangles),
         perspective_correct=True,
+        cull_backfaces=cull,
     )
     covered = index[..., 0] >= 0
     return Raster(

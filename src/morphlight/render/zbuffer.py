@@ -27,6 +27,7 @@ def _fill(
     triangles: Int[np.ndarray, "F 3"],
     index: Int[np.ndarray, "B H W"],
     nearness: Float[np.ndarray, "B H W"],
+    cull: bool,
 ) -> None:
     batch, height, width = index.shape
     for mesh in range(batch):
@@ -36,6 +37,8 @@ def _fill(
             bx, by, bz = screen[mesh, j, 0], screen[mesh, j, 1], screen[mesh, j, 2]
             cx, cy, cz = screen[mesh, k, 0], screen[mesh, k, 1], screen[mesh, k, 2]
             area = (bx - ax) * (cy - ay) - (cx - ax) * (by - ay)
+            if cull and area > 0:
+                continue
             if not (min(az, bz, cz) > NEAR_PLANE_MM and az + bz + cz < np.inf and 0 < abs(area) < np.inf):
                 continue
             left, right = max(np.ceil(min(ax, bx, cx)), 0.0), min(np.floor(max(ax, bx, cx)), width - 1.0)
@@ -57,21 +60,24 @@ with suppress(RuntimeError):  # with neither the package nor the home folder wri
 
 
 def zbuffer_loop(
-    screen: Float[Tensor, "B V 3"], triangles: Int[Tensor, "F 3"], size: tuple[int, int]
+    screen: Float[Tensor, "B V 3"], triangles: Int[Tensor, "F 3"], size: tuple[int, int], cull: bool = False
 ) -> tuple[Int[Tensor, "B H W"], Float[Tensor, "B H W"]]:
     """Rasterise on the CPU, in a compiled loop."""
     index = torch.full((len(screen), *size), -1)
     nearness = torch.zeros(index.shape, dtype=torch.float64)
-    _fill(screen.double().contiguous().numpy(), triangles.contiguous().numpy(), index.numpy(), nearness.numpy())
+    _fill(screen.double().contiguous().numpy(), triangles.contiguous().numpy(), index.numpy(), nearness.numpy(), cull)
     return index, nearness.to(screen.dtype).reciprocal()
 
 
 def zbuffer_scatter(
-    screen: Float[Tensor, "B V 3"], triangles: Int[Tensor, "F 3"], size: tuple[int, int]
+    screen: Float[Tensor, "B V 3"], triangles: Int[Tensor, "F 3"], size: tuple[int, int], cull: bool = False
 ) -> tuple[Int[Tensor, "B H W"], Float[Tensor, "B H W"]]:
     """Rasterise on any device: each pixel of each triangle's box bids for its place, and the nearest wins."""
     corners = screen[:, triangles].flatten(0, 1)
     usable = (corners[..., 2].amin(1) > NEAR_PLANE_MM) & corners.isfinite().flatten(1).all(1)
+    if cull:
+        (bx, by), (cx, cy) = (corners[:, 1:, :2] - corners[:, :1, :2]).permute(1, 2, 0)
+        usable &= bx * cy <= cx * by
     limit = constant(size[::-1], corners)
     first = corners[..., :2].amin(1).ceil().clamp(min=0).minimum(limit).long()
     last = corners[..., :2].amax(1).floor().clamp(min=-1).minimum(limit - 1).long()

@@ -7,6 +7,8 @@ from contextlib import closing, contextmanager
 from itertools import islice
 from pathlib import Path
 
+import torch
+
 from morphlight.fit.face import Face
 from morphlight.fit.fitter import Fitter
 from morphlight.io.images import UnreadableImage
@@ -96,7 +98,7 @@ class VideoRun:
             draw(frame, sketches)
             self._on_lines(lines)
 
-        with self._overlay(overlay) as draw, worker() as following, worker() as saving:
+        with _one_thread(), self._overlay(overlay) as draw, worker() as following, worker() as saving:
             frames = readable()
             self._replay(path, frames, frames_done, tracker, draw)
             tracked = map(tracker.fit, pull_ahead(following, tracker.follow(frames), _DEPTH))
@@ -150,6 +152,17 @@ class VideoRun:
                 partial.replace(target)
         finally:
             partial.unlink(missing_ok=True)
+
+
+@contextmanager
+def _one_thread() -> Iterator[None]:
+    """Eight frames are too few for torch's threads, which would spin on the cores that follow and save the frames."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)
 
 
 def _finish(fitter: Fitter, faces: dict[int, Solved], kinds: list[str], drawn: bool) -> _Drawn:
