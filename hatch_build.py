@@ -22,6 +22,7 @@ WHEEL_MEMBERS = [
     "mediapipe/modules/face_detection/face_detection_full_range_sparse.tflite",
     "mediapipe/modules/face_detection/face_detection_short_range.tflite",
     "mediapipe/modules/face_landmark/face_landmark.tflite",
+    "mediapipe/modules/iris_landmark/iris_landmark.tflite",
     "mediapipe-0.10.21.dist-info/LICENSE",
 ]
 

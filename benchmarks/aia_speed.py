@@ -3,7 +3,7 @@
 Both are trained on IMM's types 1 and 2 of people 1-20, and fit types 1 and 5 of people 21-40 from starts 20 pixels off
 in x and y. Pictures are decoded beforehand. menpofit needs an environment of its own:
 
-    uv venv menpo && uv pip install --python menpo/bin/python menpofit "numpy==1.26.*" "scipy<1.14"
+    uv venv menpo && uv pip install --python menpo/bin/python menpofit setuptools "numpy==1.26.*" "scipy<1.14"
     python benchmarks/aia_speed.py --menpofit menpo/bin/python
 """
 

@@ -10,18 +10,18 @@ import math
 import resource
 import tempfile
 import time
+from contextlib import closing
 from itertools import cycle, islice
 from pathlib import Path
 
 import numpy as np
-import torch
 from common import DATA, parser, print_table
 from PIL import Image
 from scipy.interpolate import CubicSpline
 
 import morphlight
-from morphlight.io.video import read_video
-from morphlight.locate import landmarks as network
+from morphlight.io.video import Frame, VideoWriter, read_video
+from morphlight.locate import face_mesh
 from morphlight.locate.crops import Pyramid
 from morphlight.run import fit_photos
 
@@ -34,6 +34,7 @@ STILLS = {
     ],
 }  # fmt: skip
 STILL_FRAMES, NOISE_LEVELS = 40, (3, 8)
+LONG_FRAMES = 500
 SHOT_FRAMES, MEMORY_FRAMES = 5, (150, 300, 600)
 EYE_CORNERS = [33, 263]
 # Pairs of upper and lower points, in the network's mesh and among the 68 landmarks.
@@ -42,10 +43,10 @@ OPENINGS = {"Lids": ([159, 386], [145, 374], [37, 38, 43, 44], [41, 40, 47, 46])
 
 def mediapipe(fitter, pictures):
     """One look a frame, at a crop about the last frame's mesh: MediaPipe's face mesh graph, without its smoothing."""
-    points, meshes = fitter.locator.locate(pictures[0])[0].points, []
+    mesh, meshes = fitter.locator.locate(pictures[0])[0].landmarks, []
     for picture in pictures:
-        points = network._predict(Pyramid(picture), network._window_around(points), both_ways=False).points
-        meshes.append(points[:, :2])
+        mesh = face_mesh.look(Pyramid(picture), mesh.window(face_mesh.CROP_SCALE), both_ways=False)
+        meshes.append(mesh.points[:, :2])
     return np.array(meshes)
 
 
@@ -138,21 +139,36 @@ def memory(fitter, clip):
     print()
 
 
+def long_clip(clip, file):
+    """Write a clip played to and fro."""
+    pictures = [frame.picture for frame in read_video(clip)]
+    with file.open("wb") as stream, closing(VideoWriter(stream)) as video:
+        for index, picture in enumerate(islice(cycle(pictures + pictures[::-1]), LONG_FRAMES)):
+            video.add(Frame(index, index / 25, picture))
+    return file
+
+
 def speed(overrides, clips):
+    """A clip's first frame waits for its key frames, which weighs more on a short clip."""
     rows = []
-    for title, extra in {"`fit`, with the overlay": [], "`video.overlay=false`": ["video.overlay=false"]}.items():
-        fitter = morphlight.Fitter(*overrides, *extra)
-        with tempfile.TemporaryDirectory() as scratch:
-            fit_photos(fitter, clips[:1], Path(scratch, "warm"))
+    with tempfile.TemporaryDirectory() as scratch:
+        long = long_clip(clips[0], Path(scratch, "long.mp4"))
+        for title, extra, inputs in [
+            ("Clips of 3 s", [], clips),
+            ("The same, `video.overlay=false`", ["video.overlay=false"], clips),
+            (f"A clip of {LONG_FRAMES // 25} s", [], [long]),
+        ]:
+            fitter = morphlight.Fitter(*overrides, *extra)
+            fit_photos(fitter, clips[:1], Path(scratch, "out"), overwrite=True)
             wall, cpu = time.perf_counter(), time.process_time()
-            summary = fit_photos(fitter, clips, Path(scratch, "timed")).summary
+            summary = fit_photos(fitter, inputs, Path(scratch, "out"), overwrite=True).summary
             wall, cpu = (
                 (end - began) / summary["faces"]
                 for end, began in ((time.perf_counter(), wall), (time.process_time(), cpu))
             )
-        good = f"{summary['status']['ok']} of {summary['faces']}"
-        rows.append([title, good, f"{1 / wall:.1f}", f"{1000 * wall:.1f}", f"{1000 * cpu:.1f}"])
-    print_table([f"Torch threads: {torch.get_num_threads()}", "ok", "Frames a second", "Clock, ms", "CPU, ms"], rows)
+            good = f"{summary['status']['ok']} of {summary['faces']}"
+            rows.append([title, good, f"{1 / wall:.1f}", f"{1000 * wall:.1f}", f"{1000 * cpu:.1f}"])
+    print_table(["", "ok", "Frames a second", "Clock, ms", "CPU, ms"], rows)
 
 
 def main():

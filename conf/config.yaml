@@ -43,7 +43,7 @@ person:   # who is who, in a video or with identity=folder
 
 quality:   # a fit past any of these is poor_fit
   max_landmark_error_mm: 4.5   # RMS distance from the landmarks that were found or given
-  min_correlation: 0.3         # between the fine detail of the re-render and of the photo
-  unconfirmed_margin: 0.08     # more is asked of a face that the landmark network didn't see, as with given points
+  min_correlation: 0.25        # between the fine detail of the re-render and of the photo
+  unconfirmed_margin: 0.13     # more is asked of a face that no landmark network saw, as with given points
   sure_correlation: 0.45       # above this, the landmarks may be twice as far off
   max_identity_rms: 2.0        # standard deviations

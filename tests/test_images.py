@@ -205,3 +205,12 @@ def test_every_sample_format_is_read(data):
             assert picture.mode == "RGB"
             if not path.name.startswith("LA_16"):  # black, drawn only in its alpha channel
                 assert np.asarray(picture.reduce(4)).std() > 5, path.name
+
+
+def test_a_callers_image_is_neither_changed_nor_shared():
+    theirs = Image.new("RGB", (4, 4), "red")
+    theirs.info["comment"] = "mine"
+    as_picture(theirs, borrow=True)
+    ours = as_picture(theirs)
+    theirs.paste("blue", (0, 0, 4, 4))
+    assert (theirs.info, ours.getpixel((0, 0))) == ({"comment": "mine"}, (255, 0, 0))

@@ -185,6 +185,17 @@ def test_a_run_that_was_cut_off_anywhere_resumes(fitter, photo, tmp_path):
         assert_files_match_lines(out)
 
 
+def test_a_folder_that_is_older_than_a_switch_resumes_with_it_off(photo, tmp_path):
+    off, on = (morphlight.Fitter(f"preset.quick_landmarks={value}", device="cpu") for value in ("false", "true"))
+    fit_photos(off, [photo], tmp_path)
+    saved = (tmp_path / "config.yaml").read_text()
+    assert "  quick_landmarks: false\n" in saved
+    (tmp_path / "config.yaml").write_text(saved.replace("  quick_landmarks: false\n", ""))
+    with pytest.raises(RunError, match="quick_landmarks"):
+        fit_photos(on, [photo], tmp_path)
+    assert fit_photos(off, [photo], tmp_path).skipped == 1
+
+
 def test_a_folder_keeps_one_identity_across_runs(by_folder, photo, tmp_path):
     first, gone, last = (variant(photo, tmp_path / f"ann/{width}.jpg", width) for width in (256, 280, 300))
     other, out = variant(photo, tmp_path / "bob/a.jpg", 200), tmp_path / "out"

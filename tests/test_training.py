@@ -1,16 +1,21 @@
+import re
+
 import pytest
 import torch
 from scenes import noise
 
 import morphlight
+from morphlight.cli import model_profiles
 from morphlight.cli.main import main
 from morphlight.geometry.camera import Camera
 from morphlight.geometry.rotations import rotation_from_angles
 from morphlight.io.images import to_picture
+from morphlight.locate.profile_network import ProfileNetwork
 from morphlight.train.detector_points import regress
 from morphlight.train.head import build_head
 from morphlight.train.identity import like_population, mirror_of, mirrored, with_skull_of
 from morphlight.train.photos import PROFILES, VIEWS, london_people
+from morphlight.train.profiles import loop
 
 YAWS = dict(zip(VIEWS + PROFILES, (0, -35, 35, -85, 85), strict=True))
 
@@ -44,6 +49,27 @@ def test_the_recipe_makes_a_model_that_fits_a_real_photo(studio, photo, face, tm
     fitter = morphlight.Fitter(model=tmp_path / "model.safetensors", device="cpu")
     assert fitter.model.albedo_basis.shape == (2, 3, 96, 96)
     assert abs(fitter.fit(photo)[0].landmarks - face.landmarks).mean() < 3
+
+
+def test_the_profile_networks_training_goes_on_from_its_checkpoint(studio, tmp_path, monkeypatch):
+    quick = ["congress_photos=0", "london_hold_out=0", "steps=30", "batch_size=16", "pool=1", "reuse=30"]
+    command = ["model", "train-profiles", "--data", str(studio), "-o", str(tmp_path), *quick, "backgrounds=2"]
+    reports = []
+
+    def interrupt_once(line):
+        reports.extend(re.findall(r"Step (\d+) .* ([\d.]+)%", line))
+        if line.startswith("Step 10 "):
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr(loop, "_CHECKPOINT_STEPS", 10)
+    monkeypatch.setattr(loop, "_WARM_UP_STEPS", 2)
+    monkeypatch.setattr(model_profiles, "say", interrupt_once)
+    assert [main(command), main(command)] == [130, 0]
+    steps, errors = zip(*reports, strict=True)
+    assert steps == ("10", "20", "30")
+    assert float(errors[-1]) < 0.9 * float(errors[0])
+    points, sigma = ProfileNetwork.load(tmp_path / "profile.safetensors")(torch.rand(1, 3, 96, 96))
+    assert (points.shape, bool(sigma.isfinite().all())) == ((1, 468, 3), True)
 
 
 def test_people_who_are_held_out_are_not_trained_on(studio):

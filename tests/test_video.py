@@ -240,3 +240,8 @@ def test_frames_are_read_only_a_little_ahead(quick):
     pictures = (read.append(index) or Image.new("RGB", (16, 16)) for index in range(10_000))
     next(morphlight.track_video(quick, pictures))
     assert len(read) == quick.settings.video.lookahead + 1
+
+
+def test_a_blink_does_not_make_a_new_person(fitter, data):
+    frames = morphlight.track_video(fitter, data / "video/intel/head-pose-face-detection-male.gif")
+    assert {tuple(frame.faces) for frame in frames} == {(0,)}

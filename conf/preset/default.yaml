@@ -1,4 +1,5 @@
 crop_size: 224   # pixels across the window of 240 mm about the face
+quick_landmarks: false   # true: a plain face gets one look from the landmark network, and its eyes none of their own
 
 # Stages run in order; visibility, shadows and edges are found anew before each. Modes that are not limited are all free.
 #   steps               the most that the stage takes

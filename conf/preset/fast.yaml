@@ -1,5 +1,6 @@
 # For many photos, where pose, expression and a rough shape are enough. The keys are those of default.yaml.
 crop_size: 160
+quick_landmarks: true
 
 stages:
   landmarks:

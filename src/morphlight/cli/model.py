@@ -1,6 +1,6 @@
 """`morphlight model`, which only groups its commands."""
 
-from morphlight.cli import model_import, model_info, model_train
+from morphlight.cli import model_import, model_info, model_profiles, model_train
 from morphlight.cli.options import Commands
 
 
@@ -11,3 +11,4 @@ def register(commands: Commands) -> None:
     model_info.register(actions)
     model_import.register(actions)
     model_train.register(actions)
+    model_profiles.register(actions)

@@ -1,12 +1,19 @@
 """`morphlight model train`."""
 
 import argparse
-import os
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from morphlight.cli.console import say, warn
-from morphlight.cli.options import Commands, add_command, add_config_options, add_output_options, split_words, user_path
+from morphlight.cli.options import (
+    Commands,
+    add_command,
+    add_config_options,
+    add_data_option,
+    add_output_options,
+    split_words,
+    user_path,
+)
 
 if TYPE_CHECKING:
     from morphlight.settings.models import ScanSettings
@@ -22,13 +29,7 @@ def register(commands: Commands) -> None:
     parser.add_argument(
         "words", nargs="*", metavar="SCANS|KEY=VALUE", help="OBJ, PLY or glTF files or their folders, and settings"
     )
-    parser.add_argument(
-        "--data",
-        type=user_path,
-        default=os.environ.get("MORPHLIGHT_DATA") or None,
-        metavar="DIR",
-        help="without scans: the folder that holds london/ and congress/ (default: $MORPHLIGHT_DATA)",
-    )
+    add_data_option(parser)
     add_output_options(parser, _DEFAULT_PARENT)
     add_config_options(parser)
 

@@ -43,6 +43,17 @@ def add_config_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--config-dir", type=user_path, metavar="D", help="your own options, such as D/preset/my.yaml")
 
 
+def add_data_option(parser: argparse.ArgumentParser) -> None:
+    """Add --data."""
+    parser.add_argument(
+        "--data",
+        type=user_path,
+        default=os.environ.get("MORPHLIGHT_DATA") or None,
+        metavar="DIR",
+        help="the training photos' folder, which holds london/ and congress/ (default: $MORPHLIGHT_DATA)",
+    )
+
+
 def user_path(text: str) -> Path:
     """Expand the ~ that a shell leaves in `--output=~/x`. An empty name, as from an unset variable, is refused."""
     if not text:

@@ -73,7 +73,7 @@ class Fitter:
         self.runner = StageRunner(working, settings)
         # It halves whenever the GPU runs out of memory.
         self.batch_size = settings.batch_size or _batch_size(self.device, self.runner.chunk_size)
-        self.locator = FaceLocator(settings.min_face_size)
+        self.locator = FaceLocator(settings.min_face_size, settings.preset.quick_landmarks)
         self.extra_costs: list[CostMaker] = []
         self._inspector = Inspector(self.runner.terms)
         on_cpu = self.device.type == "cpu" and settings.renderer != "pytorch3d"
@@ -136,7 +136,7 @@ class Fitter:
         freeze: Block | Collection[Block] = (),
     ) -> list[Start]:
         """Do the first half of `fit`: find the faces and cut them out."""
-        picture = as_picture(image)
+        picture = as_picture(image, borrow=True)
         if init is not None:
             self._check_init(init)
         usable = None if mask is None else checked_mask(mask, picture.size)

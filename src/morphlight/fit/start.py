@@ -12,6 +12,7 @@ from morphlight.fit.pose_table import PoseTable, look_up_poses
 from morphlight.geometry.camera import Camera
 from morphlight.geometry.rotations import rotation_towards
 from morphlight.locate import Detection
+from morphlight.locate.landmarks import POINTS
 from morphlight.model.morphable import MorphableModel
 
 # The landmarks nearest to the detector's eyes, nose tip, mouth and ears, and how far off each may be.
@@ -19,6 +20,8 @@ _KEYPOINT_LANDMARKS = [37, 44, 30, 62, 0, 16]
 _KEYPOINT_SIGMA_MM = [5.0, 5.0, 7.0, 6.0, 25.0, 25.0]
 # The thesis's points: the outer corners of the eyes, or those of the nearer eye beyond this yaw, and the nose tip.
 _BOTH_EYES, _RIGHT_EYE, _LEFT_EYE, _ONE_EYE_YAW = [36, 45, 30], [36, 39, 30], [45, 42, 30], 40
+# The landmark cost multiplies each error, to allow for those that points share. The stated ones include them already.
+_STATED_SHARE = 0.5
 
 
 @dataclass(frozen=True)
@@ -40,14 +43,17 @@ class Sighting:
 def sighting_from_detection(model: MorphableModel, detection: Detection) -> Sighting:
     """Use the landmark network's points, or the detector's six where it found none."""
     landmarks, sigma_mm = torch.full((68, 2), torch.nan), torch.ones(68)
-    if detection.points is None:
+    if (found := detection.landmarks) is None:
         landmarks[_KEYPOINT_LANDMARKS] = torch.from_numpy(detection.keypoints).float()
         sigma_mm[_KEYPOINT_LANDMARKS] = torch.tensor(_KEYPOINT_SIGMA_MM)
         return sighting_from_landmarks(model, landmarks, sigma_mm)
-    points = torch.from_numpy(detection.points).float()[None, model.detector_index]
+    points = torch.from_numpy(found.points).float()[None, model.detector_index]
     view = NetworkView.of(model, points)
     pixels, sigma = corrected(model, points, view)
-    return Sighting(view, pixels[0], sigma[0], landmarks, sigma_mm)
+    # The calibration is of MediaPipe's network. Ours learned the model's own points, and states its own errors.
+    stated = torch.as_tensor(found.profile_sigma, dtype=sigma.dtype).expand(POINTS)[model.detector_index]
+    pixels = pixels[0].lerp(points[0, :, :2], found.profile_share)
+    return Sighting(view, pixels, sigma[0].lerp(_STATED_SHARE * stated, found.profile_share), landmarks, sigma_mm)
 
 
 def sighting_from_landmarks(

@@ -54,18 +54,18 @@ def read_image(source: Path | bytes) -> Image.Image:
         return _decode(stream, name)
 
 
-def as_picture(image: ImageLike) -> Image.Image:
+def as_picture(image: ImageLike, *, borrow: bool = False) -> Image.Image:
     """Turn a path, array, tensor or PIL image into what `read_image` gives.
 
     Arrays and tensors are grey, RGB or RGBA; (H, W), (H, W, C) or (C, H, W), perhaps in a batch of one; and uint8,
-    uint16 or floats in [0, 1].
+    uint16 or floats in [0, 1]. A caller who neither keeps nor changes the result may `borrow` a PIL image's pixels.
     """
     if isinstance(image, str | os.PathLike):
         return read_image(Path(image))
     if isinstance(image, Image.Image):
         if 0 in image.size:
             raise ValueError(f"the image has no pixels: its size is {image.size}")
-        return _upright_srgb(image)
+        return _upright_srgb(image) if borrow else _upright_srgb(image).copy()
     if isinstance(image, torch.Tensor):
         tensor = image.detach().cpu()
         image = (tensor.float() if tensor.is_floating_point() else tensor).numpy()
@@ -137,11 +137,12 @@ def _upright_srgb(picture: Image.Image) -> Image.Image:
     picture.load()
     profile = picture.info.get("icc_profile")
     kept = {}
-    try:
+    with contextlib.suppress(Exception):  # damaged metadata doesn't make good pixels unreadable
         kept = _lens_info(picture)
-        picture = ImageOps.exif_transpose(picture)
-    except Exception:  # damaged metadata doesn't make good pixels unreadable
-        picture = picture.copy()
+        if picture.getexif().get(ExifTags.Base.Orientation, 1) != 1:
+            picture = ImageOps.exif_transpose(picture)
+    # The same pixels with metadata of their own. Copying them would take a third as long as decoding a JPEG.
+    picture = picture._new(picture.im)
     if picture.mode.startswith(("I", "F")):
         picture = _grey_to_8_bits(picture)
     picture.info = {}  # transparency is ignored

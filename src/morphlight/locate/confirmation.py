@@ -12,7 +12,8 @@ import numpy as np
 from morphlight.locate.crops import Pyramid, Window
 from morphlight.locate.detection import Detection, area, overlap, shared_area
 from morphlight.locate.detector import FULL_RANGE, SAME_FACE_OVERLAP, SHORT_RANGE, Detector
-from morphlight.locate.landmarks import SURE_PRESENCE, with_landmarks
+from morphlight.locate.landmarks import SURE_PRESENCE
+from morphlight.locate.marking import as_profile, at_a_glance, with_landmarks
 
 # The detectors' scores. Things that aren't faces often reach the first and seldom the last.
 FAIR_SCORE, GOOD_SCORE, SURE_SCORE = 0.55, 0.7, 0.8
@@ -29,13 +30,17 @@ class CrowdError(ValueError):
     """A picture with more faces than are searched for."""
 
 
-def with_new_faces(pyramid: Pyramid, known: list[Detection], guesses: Iterable[Detection]) -> list[Detection]:
+def with_new_faces(
+    pyramid: Pyramid, known: list[Detection], guesses: Iterable[Detection], quick: bool
+) -> list[Detection]:
     """The known faces, then those guesses that are confirmed as other faces, with their landmarks."""
     faces = list(known)
     for guess in sorted(guesses, key=lambda guess: -guess.score):
         if any(_repeats(guess, face) for face in faces):
             continue
-        found = _confirmed(pyramid, guess)
+        found = (at_a_glance(pyramid, guess) if quick and guess.score >= FAIR_SCORE else None) or _confirmed(
+            pyramid, guess
+        )
         if found is not None and not any(_repeats(found, face) for face in faces):
             faces.append(found)
         if len(faces) > MAX_FACES:
@@ -54,8 +59,10 @@ def _repeats(guess: Detection, face: Detection) -> bool:
 
 
 def _confirmed(pyramid: Pyramid, guess: Detection) -> Detection | None:
-    """The guess with its landmarks, if enough of the three networks agree that it is a face."""
-    tried = [with_landmarks(pyramid, guess)] if guess.score >= SURE_SCORE else []
+    """The guess with its landmarks, if enough of the four networks agree that it is a face."""
+    # The detectors are never very sure of a profile.
+    likely = guess.score >= (FAIR_SCORE if guess.is_side_on else SURE_SCORE)
+    tried = [with_landmarks(pyramid, guess)] if likely else []
     if tried and tried[0].presence >= SURE_PRESENCE:
         return tried[0]
 
@@ -67,32 +74,21 @@ def _confirmed(pyramid: Pyramid, guess: Detection) -> Detection | None:
         if inverted.score >= SURE_SCORE:
             guess, near, tried = inverted, inverted, []
     if near.score < FAIR_SCORE:
-        return None
+        return as_profile(pyramid, near) if near.score else None
     far = _second_look(FULL_RANGE, pyramid, guess, zoom_out=4)
 
-    # On a profile the landmark network may take from one of the boxes and not from another.
-    for look in (far, near) if tried else (near, far, guess):
-        if look.score >= FAIR_SCORE and all(face.presence < SURE_PRESENCE for face in tried):
+    # A landmark network may take from one of the boxes and not from another.
+    for look in (near,) if tried else (near, far):
+        if look.score >= FAIR_SCORE and all(face.presence < _GOOD_PRESENCE for face in tried):
             tried.append(with_landmarks(pyramid, look))
     meshed = max(tried, key=lambda face: face.presence)
-    face = replace(max(guess, near, far, key=lambda look: look.score), points=meshed.points, presence=meshed.presence)
+    face = replace(max(guess, near, far, key=lambda look: look.score), landmarks=meshed.landmarks)
 
-    both_see_it = far.score >= FAIR_SCORE
-    if face.points is None:
-        # Only a profile is excused for having no mesh.
-        return face if both_see_it and face.score >= SURE_SCORE and _is_side_on(face) else None
-    return face if both_see_it or (near.score >= GOOD_SCORE and face.presence >= _GOOD_PRESENCE) else None
+    agreed = far.score >= FAIR_SCORE or (near.score >= GOOD_SCORE and face.presence >= _GOOD_PRESENCE)
+    return face if face.landmarks and agreed else as_profile(pyramid, near)
 
 
 def _second_look(detector: Detector, pyramid: Pyramid, guess: Detection, zoom_out: float, turn: float = 0) -> Detection:
     """The same face as a detector sees it when centred on it; its score is 0 if it sees none."""
-    # Turned only by whole quarters, as the detectors allow for the rest and a profile's roll is unsure.
-    angle = round(guess.roll / (math.pi / 2)) * math.pi / 2 + turn
-    seen = detector(pyramid, Window(guess.centre, zoom_out * guess.size, angle))
+    seen = detector(pyramid, Window(guess.centre, zoom_out * guess.size, guess.upright + turn))
     return next((face for face in seen if overlap(guess.box, face.box) > SAME_FACE_OVERLAP), replace(guess, score=0.0))
-
-
-def _is_side_on(face: Detection) -> bool:
-    """Whether the nose is far from midway between the ears."""
-    _, _, nose, _, right_ear, left_ear = face.keypoints
-    return bool(np.linalg.norm(nose - (right_ear + left_ear) / 2) > np.linalg.norm(left_ear - right_ear) / 2)

@@ -7,6 +7,8 @@ import numpy as np
 from jaxtyping import Float, UInt8
 from PIL import Image
 
+_WORKING_SIDE = 800
+
 
 @dataclass(frozen=True)
 class Window:
@@ -32,7 +34,9 @@ class Pyramid:
 
     def __init__(self, picture: Image.Image) -> None:
         self.width, self.height = picture.size
-        self._levels = [picture if picture.mode == "RGB" else picture.convert("RGB")]
+        self._levels = {0: picture if picture.mode == "RGB" else picture.convert("RGB")}
+        # One pass over a large photo makes this level, from which most crops are taken.
+        self._working = max(0, math.floor(math.log2(max(picture.size) / _WORKING_SIDE)))
 
     def whole(self, zoom_out: float = 1.0, angle: float = 0.0) -> Window:
         centre = (np.array([self.width, self.height]) - 1) / 2
@@ -56,8 +60,9 @@ class Pyramid:
         return np.asarray(turned)
 
     def _level(self, halvings: int) -> Image.Image:
-        while len(self._levels) <= halvings:
-            self._levels.append(self._levels[-1].reduce(2))
+        if halvings not in self._levels:
+            source = halvings - 1 if halvings > self._working else 0
+            self._levels[halvings] = self._level(source).reduce(2 ** (halvings - source))
         return self._levels[halvings]
 
 

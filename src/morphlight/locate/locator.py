@@ -12,7 +12,9 @@ from morphlight.locate.confirmation import FAIR_SCORE, SURE_SCORE, with_new_face
 from morphlight.locate.crops import Pyramid, Window
 from morphlight.locate.detection import Detection, overlap, shared_area
 from morphlight.locate.detector import FULL_RANGE, SAME_FACE_OVERLAP, SHORT_RANGE, Detector
-from morphlight.locate.landmarks import MIN_PRESENCE, landmarks_from, with_landmarks
+from morphlight.locate.face_mesh import mesh_from
+from morphlight.locate.landmarks import MIN_PRESENCE
+from morphlight.locate.marking import landmarks_with, with_landmarks
 
 # Face sizes, as shares of the window that is searched.
 _REACH = 0.08  # the smallest that the full-range detector finds reliably
@@ -29,13 +31,13 @@ class FaceLocator:
 
     By default the search covers faces down to 64 pixels or 2% of the picture's longer side, whichever is larger, and
     goes finer while it finds small faces or none. With `min_face_size`, in pixels, it covers exactly the faces of that
-    size and above.
+    size and above. A `quick` search takes the first answer for a plain face, and its points are less precise.
     """
 
-    def __init__(self, min_face_size: float | None = None) -> None:
+    def __init__(self, min_face_size: float | None = None, quick: bool = False) -> None:
         if min_face_size is not None and not 0 <= min_face_size < math.inf:
             raise ValueError(f"min_face_size must be a number of pixels, 0 or more, not {min_face_size}")
-        self.min_face_size = min_face_size
+        self.min_face_size, self.quick = min_face_size, quick
 
     def locate(self, picture: Image.Image, max_faces: int | None = None) -> list[Detection]:
         """Every face, or the `max_faces` largest, largest first."""
@@ -47,9 +49,9 @@ class FaceLocator:
         if not any(guess.score >= SURE_SCORE and guess.size >= _SMALL_FACE * whole.side for guess in guesses):
             # Not a plain portrait. The border lets the short-range detector see a face that fills the frame.
             guesses += SHORT_RANGE(pyramid, pyramid.whole(1.3))
-        faces = with_new_faces(pyramid, [], guesses)
+        faces = with_new_faces(pyramid, [], guesses, self.quick)
         for detector, window in _last_resorts(pyramid):
-            faces = faces or with_new_faces(pyramid, [], detector(pyramid, window))
+            faces = faces or with_new_faces(pyramid, [], detector(pyramid, window), self.quick)
 
         side = whole.side
         while finer := self._finer_tile(whole.side, side, faces):
@@ -57,7 +59,7 @@ class FaceLocator:
                 break  # whatever is left to find is smaller than these
             side = finer
             guesses = [guess for tile in _tiles(pyramid, side) for guess in FULL_RANGE(pyramid, tile)]
-            faces = with_new_faces(pyramid, faces, guesses)
+            faces = with_new_faces(pyramid, faces, guesses, self.quick)
         faces = [face for face in faces if face.size >= (self.min_face_size or 0)]
         return sorted(faces, key=lambda face: -face.size)[:max_faces]
 
@@ -75,9 +77,9 @@ class FaceLocator:
             if faces[-1].points is not None:
                 return faces[-1]
         for scale in (1.5, 1.9, 1.2):
-            mesh = landmarks_from(pyramid, Window(centre, scale * size))
+            mesh = mesh_from(pyramid, Window(centre, scale * size))
             if mesh.presence >= MIN_PRESENCE and overlap(box, mesh.box) > SAME_FACE_OVERLAP:
-                return Detection(mesh.box, mesh.keypoints, 0.0, mesh.points, mesh.presence)
+                return Detection.of(landmarks_with(pyramid, mesh, mesh) or mesh)
         return next((face for face in faces if face.score >= FAIR_SCORE), None)
 
     def _finer_tile(self, picture_side: float, side: float, faces: list[Detection]) -> float | None:

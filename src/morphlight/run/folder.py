@@ -136,6 +136,8 @@ class OutputFolder:
 
     def _refuse_other_settings(self, earlier: Marker) -> None:
         old, new = flattened(saved_config(self.path)), flattened(to_dict(self._settings))
+        # A switch that is newer than the folder was off.
+        old = {key: value for key, value in new.items() if value is False} | old
         changes = [
             f"{key} was {old.get(key)}, now {new.get(key)}"
             for key in old | new

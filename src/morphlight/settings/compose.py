@@ -24,6 +24,7 @@ from morphlight.settings.aia import AIAFitSettings, AIARenderSettings, AIATrainS
 from morphlight.settings.export import ExportSettings
 from morphlight.settings.match import MatchSettings
 from morphlight.settings.models import ImportSettings, ScanSettings
+from morphlight.settings.profiles import ProfileTrainSettings
 from morphlight.settings.schema import Settings, TrainSettings
 from morphlight.settings.views import RenderSettings
 
@@ -34,6 +35,7 @@ CONF = _PACKAGED if _PACKAGED.is_dir() else Path(__file__).parents[3] / "conf"
 _ROOT_FILES: dict[type, str] = {
     Settings: "config",
     TrainSettings: "train",
+    ProfileTrainSettings: "train_profiles",
     ScanSettings: "train_scans",
     ImportSettings: "import",
     RenderSettings: "render",

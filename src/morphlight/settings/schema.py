@@ -110,6 +110,7 @@ class Stage:
 class Preset:
     crop_size: CropSize
     stages: dict[str, Stage]
+    quick_landmarks: bool = False
 
 
 @dataclass(frozen=True)

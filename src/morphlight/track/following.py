@@ -15,7 +15,8 @@ from morphlight.locate import Detection, FaceLocator
 from morphlight.locate.crops import Pyramid, Window
 from morphlight.locate.detection import overlap
 from morphlight.locate.detector import SAME_FACE_OVERLAP
-from morphlight.locate.landmarks import MIN_PRESENCE, SURE_PRESENCE, landmarks_near
+from morphlight.locate.landmarks import SURE_PRESENCE
+from morphlight.locate.marking import landmarks_near
 from morphlight.settings.schema import Settings
 
 _LOOKAHEAD_PIXELS = 100_000_000
@@ -104,12 +105,8 @@ class Follower:
         return True
 
     def _near(self, before: Detection, picture: Image.Image) -> Detection | None:
-        followed = None
-        if (
-            before.points is not None
-            and (mesh := landmarks_near(Pyramid(picture), before.points)).presence >= MIN_PRESENCE
-        ):
-            followed = Detection(mesh.box, mesh.keypoints, 0.0, mesh.points, mesh.presence)
+        near = landmarks_near(Pyramid(picture), before.landmarks) if before.landmarks else None
+        followed = Detection.of(near) if near else None
         # An unsure mesh drifts, and may then become sure of a wrong place, so the detector has its say.
         if (followed and min(before.presence, followed.presence) >= SURE_PRESENCE) or not _is_inside(before, picture):
             return followed

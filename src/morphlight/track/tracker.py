@@ -11,13 +11,14 @@ from morphlight.fit.fitter import Fitter
 from morphlight.fit.likeness import Look
 from morphlight.io.images import ImageLike, as_picture
 from morphlight.io.video import Frame, read_video
+from morphlight.locate import FaceLocator
 from morphlight.track.cast import Cast, Person, Place, contradicts
 from morphlight.track.following import Follower, Seen
 from morphlight.track.key_frames import fit_key_frames
 from morphlight.track.trail import Trail
 
-# How often a good fit is checked to be the same person still.
-_REVIEW_SECONDS = 1.0
+# How often a good fit is checked to be the same person still. A doubt must outlast a blink to count.
+_REVIEW_SECONDS, _BLINK_SECONDS = 1.0, 0.3
 _FLEETING_FRAMES = 3
 
 
@@ -34,6 +35,7 @@ class _Role:
     person: Person
     trail: Trail
     reviewed: float
+    doubted: bool = False
 
 
 class Tracker:
@@ -55,7 +57,8 @@ class Tracker:
 
     def follow(self, frames: Iterable[Frame]) -> Iterator[Sequence[Seen]]:
         """Do the first half of the work, which may run in another thread: yield each frame with those ahead of it."""
-        return Follower(self.fitter.locator, self.fitter.settings)(frames)
+        # Never a quick search, whose points would jump when the face is followed from them.
+        return Follower(FaceLocator(self.fitter.locator.min_face_size), self.fitter.settings)(frames)
 
     def fit(self, ahead: Sequence[Seen]) -> TrackedFrame:
         """Do the second half, for each item of `follow` in turn."""
@@ -74,11 +77,13 @@ class Tracker:
     def _advance(self, number: int, ahead: Sequence[Seen]) -> tuple[_Role, Face]:
         if role := self._roles.pop(number, None):
             face, time = role.trail.next_face(ahead), ahead[0].frame.time
-            if face.status != "ok" or time - role.reviewed < _REVIEW_SECONDS:
+            if face.status != "ok" or time - role.reviewed < (_BLINK_SECONDS if role.doubted else _REVIEW_SECONDS):
                 return role, face
             if not contradicts(look := Look.of(face), role.person.looks, self.cast.min_likeness):
                 role.person.learn(look)
-                return replace(role, reviewed=time), face
+                return replace(role, reviewed=time, doubted=False), face
+            if not role.doubted:
+                return replace(role, reviewed=time, doubted=True), face
         role = self._new_role(number, ahead)
         return role, role.trail.next_face(ahead)
 

@@ -121,7 +121,7 @@ class Trail:
     def _warm_start(self, seen: Seen, grey: bool | None, use_mesh: bool = True) -> Start:
         """Start from the latest light and expression, and from the pose that the network sees."""
         found, warm = seen.faces[self._number], self._warm
-        found = found if use_mesh else replace(found, points=None)
+        found = found if use_mesh else replace(found, landmarks=None)
         sighting = sighting_from_detection(self._fitter.model, found)
         if found.points is None and self._warm_found is not None:
             # The detector's six points are too rough to turn the head by. A frozen pose is taken with no search.

@@ -15,8 +15,10 @@ from morphlight.geometry.camera import Camera
 from morphlight.geometry.rotations import rotation_from_angles
 from morphlight.geometry.sampling import pixel_grid
 from morphlight.io.images import to_picture
-from morphlight.locate import Detection, FaceLocator
-from morphlight.locate.landmarks import MIRROR_ORDER
+from morphlight.locate import FaceLocator
+from morphlight.locate.crops import Pyramid, Window
+from morphlight.locate.face_mesh import CROP_SCALE, mesh_from
+from morphlight.locate.landmarks import MIN_PRESENCE, MIRROR_ORDER
 from morphlight.model.morphable import MorphableModel
 from morphlight.render.harmonics import SphericalHarmonics
 from morphlight.render.renderer import Renderer
@@ -50,7 +52,7 @@ def _expression(model: MorphableModel, weights: dict[str, float]) -> Float[Tenso
     return torch.tensor([[weights.get(name, 0.0) for name in names]])
 
 
-def cast_detector_points(model: MorphableModel) -> MorphableModel:
+def cast_detector_points(model: MorphableModel, every: bool = False) -> MorphableModel:
     """Run the network on a front view of the mean head, and fix each point to the nearest skin that it shows."""
     size, renderer = 1024, Renderer(model)
     # With the lips parted, the points of one cannot land on the other.
@@ -66,7 +68,7 @@ def cast_detector_points(model: MorphableModel) -> MorphableModel:
     skin = fragments.interpolate((model.region("skin") * (model.region("face") > 0))[None, :, None], model.triangles)
     candidates = (skin[0, 0] > 0.999).nonzero()[:, 0]
     grid = pixel_grid((size, size), points).T[candidates]
-    index = _spread_out(points)
+    index = torch.arange(len(points)) if every else _spread_out(points)
     pixel = candidates[torch.stack([(grid - point).square().sum(1).argmin() for point in points[index, :2]])]
     triangle, weights = fragments.triangle[0, pixel], fragments.weights[0, pixel]
     return model.replace(detector_index=index, detector_triangle=triangle, detector_weights=weights)
@@ -91,10 +93,12 @@ class Miss:
 
 
 def misses_on(
-    model: MorphableModel, found: Detection | None, truth: Float[Tensor, "D 2"], trust: float = 1.0
+    model: MorphableModel, picture: Image.Image, truth: Float[Tensor, "D 2"], trust: float = 1.0
 ) -> list[Miss]:
-    """Compare the network's points, if it found any, with their true pixels."""
-    if found is None or found.points is None:
+    """Compare the points of MediaPipe's network, if it finds the face, with their true pixels."""
+    low, high = (each.numpy() for each in truth.aminmax(dim=0))
+    found = mesh_from(Pyramid(picture), Window((low + high) / 2, CROP_SCALE * float((high - low).max())))
+    if found.presence < MIN_PRESENCE:
         return []
     points = torch.from_numpy(found.points).float()[None, model.detector_index]
     view = NetworkView.of(model, points)
@@ -105,14 +109,13 @@ def misses_on_renders(
     model: MorphableModel, textures: Float[Tensor, "N 3 H W"], renders: int, generator: torch.Generator
 ) -> list[Miss]:
     """Run the network on random heads, poses and lights."""
-    renderer, locator, misses = Renderer(model), FaceLocator(), []
+    renderer, misses = Renderer(model), []
     for _ in range(renders):
         texture = textures[torch.randint(len(textures), (1,), generator=generator)]
         mood = _EXPRESSIONS[int(torch.randint(len(_EXPRESSIONS), (1,), generator=generator))]
         picture, truth = _random_render(renderer, texture, mood, generator)
-        found = locator.locate_in_box(picture, torch.cat([truth.amin(0), truth.amax(0)]).numpy())
         # The network understates an open mouth. A bias learned on those would part closed lips.
-        misses += misses_on(model, found, truth, float("jawOpen" not in mood))
+        misses += misses_on(model, picture, truth, float("jawOpen" not in mood))
     return misses
 
 

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from morphlight.settings.profiles import ProfileTrainSettings
 from morphlight.settings.schema import TrainSettings
 from morphlight.train.errors import TrainingError
 
@@ -26,7 +27,7 @@ def london_people(data: Path, hold_out: int) -> tuple[list[Path], list[Path]]:
     return [person for person in people if person not in left_out], left_out
 
 
-def training_photos(data: Path, settings: TrainSettings) -> TrainingPhotos:
+def training_photos(data: Path, settings: TrainSettings | ProfileTrainSettings) -> TrainingPhotos:
     """List the photos that the settings ask for."""
     people = london_people(data, settings.london_hold_out)[0][: settings.london_people]
     if len(people) < 3:

@@ -13,7 +13,6 @@ from tqdm import tqdm
 from morphlight.fit.face import Face
 from morphlight.fit.fitter import Fitter
 from morphlight.io.images import as_picture
-from morphlight.locate import FaceLocator
 from morphlight.model.file import save_model
 from morphlight.model.morphable import MorphableModel
 from morphlight.settings.compose import to_yaml
@@ -94,7 +93,7 @@ def learn_studio(
     model: MorphableModel, photos: TrainingPhotos, settings: StudioSettings
 ) -> tuple[Float[Tensor, "N V 3"], Float[Tensor, "N 3 H W"], list[Miss]]:
     """Return the head and the albedo of each person who can be fitted, and the network's errors on their profiles."""
-    fit, learner, locator = StudioFitter(model, settings), AlbedoLearner(model), FaceLocator()
+    fit, learner = StudioFitter(model, settings), AlbedoLearner(model)
     heads, textures, misses = [], [], []
     for views, profiles in zip(_progress(photos.neutral), photos.profiles, strict=True):
         faces = {path: face for path, face in fit(views, profiles).items() if face.status == "ok"}
@@ -104,7 +103,7 @@ def learn_studio(
         # The other views were fitted to the network's points, so they can't judge them.
         for path in (path for path in profiles if path in faces):
             truth = faces[path].scene.camera.project(model.detector_points.on(faces[path].vertices, model.triangles))
-            misses += misses_on(model, locator.locate(as_picture(path), 1)[0], truth[0])
+            misses += misses_on(model, as_picture(path), truth[0])
     if len(heads) < 2:
         raise TrainingError("Fewer than two people of the London Set could be fitted. Check their photos.")
     return torch.stack(heads), torch.stack(textures), misses

@@ -14,7 +14,7 @@ from morphlight.fit.fitter import Fitter
 from morphlight.fit.starter import Start
 from morphlight.io.point_names import LANDMARK_NAMES
 from morphlight.model.morphable import MorphableModel
-from morphlight.settings.schema import Stage, StudioSettings
+from morphlight.settings.schema import Block, Stage, StudioSettings
 
 _YAW, _ROLL, _ORIGIN, _SCALE, _DISTANCE = 0, 2, slice(3, 5), 5, 6
 # The nose tip is looked for between so many pixels above and below where the landmark network puts it.
@@ -23,10 +23,14 @@ _GROUND_CONTRAST = 0.12
 
 
 class StudioFitter:
-    """The landmark network misplaces a profile by centimetres, so profiles are placed by their outlines alone."""
+    """Profiles are placed by their outlines alone, since the profile network learns from these fits.
 
-    def __init__(self, model: MorphableModel, settings: StudioSettings) -> None:
+    Unless the faces are `neutral`, each has an expression, and the profiles start with the front view's.
+    """
+
+    def __init__(self, model: MorphableModel, settings: StudioSettings, neutral: bool = True) -> None:
         self.settings = settings
+        self._frozen: list[Block] = ["expression"] if neutral else []
         self._usual = Fitter(model=model, max_faces=1, device="cpu")
         self._layout, usual = self._usual.runner.layout, self._usual.settings
 
@@ -36,7 +40,7 @@ class StudioFitter:
         self._placing, self._joint = with_stages(settings.placing), with_stages(settings.joint)
 
     def __call__(self, views: Sequence[Path], profiles: Sequence[Path]) -> dict[Path, Face]:
-        """Fit those neutral photos, on a plain ground, in which a face is found. The first view is the front."""
+        """Fit those photos, on a plain ground, in which a face is found. The first view is the front."""
         near, side = ({path: start for path in paths for start in self._find(path)} for paths in (views, profiles))
         if not (views and views[0] in near):
             return {}
@@ -47,9 +51,8 @@ class StudioFitter:
         return dict(zip(near | side, self._joint.solve(starts, [0] * len(starts)), strict=True))
 
     def _find(self, path: Path) -> list[Start]:
-        starts = [self._holding(start, _DISTANCE) for start in self._usual.find(path, freeze="expression")]
+        starts = [self._holding(start, _DISTANCE) for start in self._usual.find(path, freeze=self._frozen)]
         for start in starts:
-            start.parameters[0, self._layout.slices["expression"]] = 0
             self._pose(start.parameters)[_DISTANCE] = math.log(self.settings.distance_mm)
         return starts
 

@@ -11,6 +11,8 @@ from morphlight.geometry.mesh import SurfacePoints, scatter_points, triangle_are
 from morphlight.geometry.procrustes import Similarity, align
 from morphlight.io.images import to_picture
 from morphlight.locate import FaceLocator
+from morphlight.locate.crops import Pyramid
+from morphlight.locate.face_mesh import mesh_near
 from morphlight.model.morphable import MorphableModel
 from morphlight.render.renderer import unit
 from morphlight.train.errors import TrainingError
@@ -82,10 +84,12 @@ def _look(
     image = torch.where(colours.isnan(), _PLAIN_SKIN * (0.1 + 0.9 * lit**1.5), colours * (0.6 + 0.4 * lit))
     picture = to_picture(torch.where(covered[:, None], image, _GROUND).T.unflatten(1, (_SIZE, _SIZE)))
     faces = locator.locate(picture, 1)
-    if not faces or faces[0].points is None:
+    if not faces or (marks := faces[0].landmarks) is None:
         return None
+    # The mesh alone, since the eye network takes an eye without colour for a shut one.
+    marks = marks if marks.profile_share else mesh_near(Pyramid(picture), marks)
 
-    pixels = torch.from_numpy(faces[0].points)[model.detector_index, :2].double()
+    pixels = torch.from_numpy(marks.points)[model.detector_index, :2].double()
     column, row = pixels.round().long().clamp(0, _SIZE - 1).T
     hits = surface[row * _SIZE + column]
     points = hits.interpolate(vertices, scan.triangles)

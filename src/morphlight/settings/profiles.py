@@ -1,0 +1,27 @@
+"""The settings of `morphlight model train-profiles`. Their values and meanings are in conf/train_profiles.yaml."""
+
+from dataclasses import dataclass
+from typing import Annotated
+
+from pydantic import ConfigDict, Field, with_config
+
+from morphlight.settings.schema import Count, NonNegative, Positive, PositiveCount
+
+
+@with_config(ConfigDict(extra="forbid"))
+@dataclass(frozen=True)
+class ProfileTrainSettings:
+    """Which photos the profile network learns from, and for how long."""
+
+    london_people: PositiveCount | None
+    london_hold_out: Count
+    congress_photos: Count | None
+    device: Annotated[str, Field(pattern=r"^(auto|cpu|cuda(:\d+)?)$")]
+    seed: Count
+    steps: PositiveCount
+    batch_size: PositiveCount
+    learning_rate: Positive
+    weight_decay: NonNegative
+    reuse: PositiveCount
+    pool: PositiveCount
+    backgrounds: PositiveCount

@@ -1,0 +1,1 @@
+"""Trains the profile network on model-labelled photos, turned and redrawn."""
