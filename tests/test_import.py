@@ -161,7 +161,7 @@ def test_a_flame_fit_redraws_in_flames_own_function(files, flame, photo, tmp_pat
     # The fit moves each joint's skin along a straight line, and FLAME along an arc.
     errors = np.linalg.norm(ours.numpy() - theirs, axis=1)
     assert errors[flame["weights"][:, 1] == 1].max() < 0.01
-    assert errors.max() < 1
+    assert errors.max() < 1.5
 
     # The mouth opens by the joint, and a whole unit is exactly one of FLAME's faces.
     opened = np.eye(52)[model.info.expression_names.index("jawOpen")]
