@@ -13,6 +13,7 @@ from morphlight.cli.main import main
 from morphlight.costs.temporal import Paths, TemporalCost
 from morphlight.io.video import UnreadableVideo, is_video, read_video
 from morphlight.run import find_inputs, fit_photos, load_results, reread_photo
+from morphlight.track import Tracker
 
 SIZE = (192, 224)
 
@@ -245,3 +246,14 @@ def test_frames_are_read_only_a_little_ahead(quick):
 def test_a_blink_does_not_make_a_new_person(fitter, data):
     frames = morphlight.track_video(fitter, data / "video/intel/head-pose-face-detection-male.gif")
     assert {tuple(frame.faces) for frame in frames} == {(0,)}
+
+
+def test_a_video_is_fitted_on_one_thread_and_the_callers_count_comes_back(quick, still, tmp_path, monkeypatch):
+    counts, fit, before = [], Tracker.fit, torch.get_num_threads()
+    monkeypatch.setattr(Tracker, "fit", lambda *arguments: counts.append(torch.get_num_threads()) or fit(*arguments))
+    torch.set_num_threads(2)
+    try:
+        fit_photos(quick, [save(tmp_path / "a.mp4", [still] * 2)], tmp_path / "out")
+        assert [*counts, torch.get_num_threads()] == [1, 1, 2]
+    finally:
+        torch.set_num_threads(before)
