@@ -1,4 +1,4 @@
-"""The landmark network's systematic errors and its noise, both as polynomials in the direction of view."""
+"""The face mesh network's systematic errors and its noise, both as polynomials in the direction of view."""
 
 from dataclasses import dataclass
 

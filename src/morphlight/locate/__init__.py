@@ -1,4 +1,4 @@
-"""Finding faces and their landmarks, with MediaPipe's networks run by LiteRT."""
+"""Finding faces and their landmarks, with MediaPipe's networks run by LiteRT and one of our own for profiles."""
 
 from morphlight.locate.detection import Detection
 from morphlight.locate.locator import FaceLocator

@@ -1,6 +1,6 @@
 """Which of the detectors' guesses are faces, and which of those are new.
 
-Alone, the detectors take lamps and ears for faces, and the landmark network takes an eye or a mouth for one.
+Alone, the detectors take lamps and ears for faces, and MediaPipe's mesh takes an eye or a mouth for one.
 """
 
 import math
@@ -38,9 +38,8 @@ def with_new_faces(
     for guess in sorted(guesses, key=lambda guess: -guess.score):
         if any(_repeats(guess, face) for face in faces):
             continue
-        found = (at_a_glance(pyramid, guess) if quick and guess.score >= FAIR_SCORE else None) or _confirmed(
-            pyramid, guess
-        )
+        glanced = at_a_glance(pyramid, guess) if quick and guess.score >= FAIR_SCORE else None
+        found = glanced or _confirmed(pyramid, guess)
         if found is not None and not any(_repeats(found, face) for face in faces):
             faces.append(found)
         if len(faces) > MAX_FACES:
