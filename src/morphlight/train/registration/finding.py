@@ -86,7 +86,7 @@ def _look(
     faces = locator.locate(picture, 1)
     if not faces or (marks := faces[0].landmarks) is None:
         return None
-    # The mesh alone, since the eye network takes an eye without colour for a shut one.
+    # The mesh alone, since the eye network narrows an eye that has no colour.
     marks = marks if marks.profile_share else mesh_near(Pyramid(picture), marks)
 
     pixels = torch.from_numpy(marks.points)[model.detector_index, :2].double()
