@@ -14,7 +14,7 @@ from torch.utils._pytree import tree_leaves
 from torch.utils.flop_counter import flop_registry
 
 import morphlight
-from morphlight.fit import stages, terms
+from morphlight.fit import stages
 from morphlight.fit.objective import Objective
 from morphlight.io.images import as_picture
 from morphlight.run.finishing import finish_face, wanted_files
@@ -22,7 +22,7 @@ from morphlight.run.records import to_line
 from morphlight.solver import minimise
 
 SOLVER_PARTS = {
-    "Rasterise": [(terms, "rasterise"), (morphlight.Renderer, "shadows")],
+    "Rasterise": [(morphlight.Renderer, "rasterise"), (morphlight.Renderer, "shadows")],
     "Jacobian, gradient and JᵀJ": [(Objective, "linearise"), (minimise, "with_old_normal")],
     "Solve": [(minimise, "bounded_step"), (stages, "covariance")],
 }

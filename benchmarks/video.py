@@ -127,11 +127,14 @@ def numbers(fitter, clips):
     print(f"{right} of {len(speakers)} frames in {len(shots)} shots have their speaker's number.\n")
 
 
+def to_and_fro(clip, count):
+    pictures = [frame.picture for frame in read_video(clip)]
+    return (picture.copy() for picture in islice(cycle(pictures + pictures[::-1]), count))
+
+
 def memory(fitter, clip):
     """Play a clip to and fro, and note the process's peak memory on the way."""
-    pictures = [frame.picture for frame in read_video(clip)]
-    endless = (picture.copy() for picture in cycle(pictures + pictures[::-1]))
-    counts = (frame.index + 1 for frame in morphlight.track_video(fitter, islice(endless, MEMORY_FRAMES[-1])))
+    counts = (frame.index + 1 for frame in morphlight.track_video(fitter, to_and_fro(clip, MEMORY_FRAMES[-1])))
     peaks = [
         [count, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss >> 10] for count in counts if count in MEMORY_FRAMES
     ]
@@ -141,9 +144,8 @@ def memory(fitter, clip):
 
 def long_clip(clip, file):
     """Write a clip played to and fro."""
-    pictures = [frame.picture for frame in read_video(clip)]
     with file.open("wb") as stream, closing(VideoWriter(stream)) as video:
-        for index, picture in enumerate(islice(cycle(pictures + pictures[::-1]), LONG_FRAMES)):
+        for index, picture in enumerate(to_and_fro(clip, LONG_FRAMES)):
             video.add(Frame(index, index / 25, picture))
     return file
 

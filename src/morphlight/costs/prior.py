@@ -1,7 +1,6 @@
 """The Mahalanobis prior (thesis eq. 3.16), on the light, expression and camera distance too."""
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import torch
@@ -61,7 +60,7 @@ class Prior:
         # Each pair appears twice.
         asymmetry = (own - twins) / (settings.expression_asymmetry_sigma * math.sqrt(2))
         moves = torch.cat(
-            [settings.smile_sigma * _units(_SMILES, names), settings.eye_sigma * _units(_EYE_MOVES, names)]
+            [settings.smile_sigma * model.expressions(_SMILES), settings.eye_sigma * model.expressions(_EYE_MOVES)]
         )
         covariance = (own / settings.expression_sigma**2 + asymmetry.T @ asymmetry).inverse() + moves.T @ moves
         self.blocks = {
@@ -84,13 +83,6 @@ class Prior:
         with torch.autocast(scene.light.device.type, enabled=False):
             parts = [block.parts(values[name].to(block.mean.dtype))[0] for name, block in self.blocks.items()]
         return torch.cat(parts, 1).sum(1)
-
-
-def _units(moves: Sequence[dict[str, float]], names: Sequence[str]) -> Float[Tensor, "moves E"]:
-    """Lay moves out as weights. A unit that is named without a side stands for both."""
-    sideless = [name.removesuffix("Left").removesuffix("Right") for name in names]
-    pairs = list(zip(names, sideless, strict=True))
-    return torch.tensor([[move.get(name, move.get(short, 0.0)) for name, short in pairs] for move in moves])
 
 
 def _twin(name: str) -> str:

@@ -21,7 +21,6 @@ from morphlight.fit.target import Targets
 from morphlight.geometry.sampling import sample_pixels
 from morphlight.model.morphable import Scene
 from morphlight.render.colour import luma
-from morphlight.render.rasterise import rasterise
 from morphlight.render.renderer import Renderer, unit
 from morphlight.settings.schema import CostSettings, Stage
 
@@ -51,8 +50,7 @@ class Heads:
     @cached_property
     def depth(self) -> Float[Tensor, "B S S"]:
         """Infinite where nothing is drawn."""
-        screen, triangles = self.scene.camera.screen(self.vertices), self.renderer.model.triangles
-        return rasterise(screen, triangles, self.size, self.renderer.rasteriser, cull=True).depth
+        return self.renderer.rasterise(self.vertices, self.scene.camera, self.size, cull=True).depth
 
     def shadows(self, scene: Scene, local: Local) -> Float[Tensor, "B lamps 3 N"] | None:
         """Return what the heads cast on points of theirs under this scene's light."""

@@ -78,12 +78,10 @@ class ProfileNetwork(nn.Module):
         features = features + self.summary(features)[..., None, None]
         for narrow, stage in zip(self.narrow, self.up, strict=True):
             features = stage(levels.pop() + functional.interpolate(narrow(features), scale_factor=2.0))
-        # Half precision cannot hold a position to a fraction of a pixel.
-        with torch.autocast(crops.device.type, enabled=False):
-            features = features.float().flatten(2).mT
-            weights = (self.attention.weight @ features.mT).softmax(2)
-            read = weights @ torch.cat([self.cells.expand(len(crops), -1, -1) - 0.5, self.values(features)], 2)
-            extra = torch.einsum("bpc,pco->bpo", read[..., 2:], self.readout[:, 1:]) + self.readout[:, 0]
+        features = features.flatten(2).mT
+        weights = (self.attention.weight @ features.mT).softmax(2)
+        read = weights @ torch.cat([self.cells.expand(len(crops), -1, -1) - 0.5, self.values(features)], 2)
+        extra = torch.einsum("bpc,pco->bpo", read[..., 2:], self.readout[:, 1:]) + self.readout[:, 0]
         points = torch.cat([0.5 + read[..., :2] + 0.03 * extra[..., :2], 0.2 * extra[..., 2:3]], 2)
         return points, _TYPICAL_SIGMA * extra[..., 3].exp()
 

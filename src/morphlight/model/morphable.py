@@ -1,5 +1,6 @@
 """The morphable model: a head whose shape and skin colour are linear in their coefficients."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import torch
@@ -123,6 +124,11 @@ class MorphableModel(nn.Module):
         owner = corners.new_zeros(len(self.uvs)).index_put_((self.uv_triangles.flatten(),), corners)
         total = colours.new_zeros(*colours.shape[:2], count).index_add(2, owner, colours)
         return (total / torch.bincount(owner, minlength=count).clamp(min=1)).mT
+
+    def expressions(self, moves: Sequence[dict[str, float]]) -> Float[Tensor, "moves E"]:
+        """Lay moves out as weights, on torch's default device. A unit that is named without a side stands for both."""
+        pairs = [(name, name.removesuffix("Left").removesuffix("Right")) for name in self.info.expression_names]
+        return torch.tensor([[move.get(name, move.get(short, 0.0)) for name, short in pairs] for move in moves])
 
     def region(self, name: str) -> Float[Tensor, " V"]:
         """Return how far each vertex belongs to a named region, from 0 to 1."""

@@ -139,6 +139,8 @@ class Renderer(nn.Module):
             lamps, position, normal = (part.to(mesh.dtype) for part in (lamps, position, normal))
             return cast_shadows(mesh, self.model.triangles, lamps, position, normal, size, self.rasteriser)
 
-    def rasterise(self, vertices: Float[Tensor, "B V 3"], camera: Camera, size: tuple[int, int]) -> Raster:
+    def rasterise(
+        self, vertices: Float[Tensor, "B V 3"], camera: Camera, size: tuple[int, int], cull: bool = False
+    ) -> Raster:
         """Find what each pixel sees, without gradients or shading."""
-        return rasterise(camera.screen(vertices), self.model.triangles, size, self.rasteriser)
+        return rasterise(camera.screen(vertices), self.model.triangles, size, self.rasteriser, cull)

@@ -5,7 +5,15 @@ from typing import Annotated, Literal
 
 from pydantic import ConfigDict, Field, with_config
 
-from morphlight.settings.schema import Count, ModelSettings, NonNegative, Positive, PositiveCount, SolverSettings
+from morphlight.settings.schema import (
+    Count,
+    DeviceName,
+    ModelSettings,
+    NonNegative,
+    Positive,
+    PositiveCount,
+    SolverSettings,
+)
 
 Features = Literal["intensity", "log", "edges"]
 Resolution = Annotated[int, Field(ge=12, le=256)]
@@ -103,7 +111,7 @@ class AIAFitSettings:
     shape_prior: Positive
     quality: AIAQualitySettings
     output: AIAOutputSettings
-    device: Annotated[str, Field(pattern=r"^(auto|cpu|cuda(:\d+)?)$")]
+    device: DeviceName
     batch_size: PositiveCount
     max_faces: PositiveCount | None
     min_face_size: Positive | None

@@ -1,11 +1,10 @@
 """The settings of `morphlight model train-profiles`. Their values and meanings are in conf/train_profiles.yaml."""
 
 from dataclasses import dataclass
-from typing import Annotated
 
-from pydantic import ConfigDict, Field, with_config
+from pydantic import ConfigDict, with_config
 
-from morphlight.settings.schema import Count, NonNegative, Positive, PositiveCount
+from morphlight.settings.schema import Count, DeviceName, NonNegative, Positive, PositiveCount
 
 
 @with_config(ConfigDict(extra="forbid"))
@@ -16,7 +15,7 @@ class ProfileTrainSettings:
     london_people: PositiveCount | None
     london_hold_out: Count
     congress_photos: Count | None
-    device: Annotated[str, Field(pattern=r"^(auto|cpu|cuda(:\d+)?)$")]
+    device: DeviceName
     seed: Count
     steps: PositiveCount
     batch_size: PositiveCount

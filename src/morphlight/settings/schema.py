@@ -8,6 +8,7 @@ from pydantic import ConfigDict, Field, with_config
 from morphlight.settings.lights import LightSettings
 
 RasteriserName = Literal["auto", "pytorch3d", "builtin"]
+DeviceName = Annotated[str, Field(pattern=r"^(auto|cpu|cuda(:\d+)?)$")]
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 NonNegative = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 Count = Annotated[int, Field(ge=0)]
@@ -216,7 +217,7 @@ class Settings:
     quality: QualitySettings
     output: OutputSettings
     identity: Literal["face", "folder"]
-    device: Annotated[str, Field(pattern=r"^(auto|cpu|cuda(:\d+)?)$")]
+    device: DeviceName
     renderer: RasteriserName
     batch_size: PositiveCount | None
     max_faces: PositiveCount | None

@@ -47,16 +47,11 @@ def _camera(angles: Float[Tensor, "1 3"], distance: float, size: int) -> Camera:
     )
 
 
-def _expression(model: MorphableModel, weights: dict[str, float]) -> Float[Tensor, "1 E"]:
-    names = [name.removesuffix("Left").removesuffix("Right") for name in model.info.expression_names]
-    return torch.tensor([[weights.get(name, 0.0) for name in names]])
-
-
 def cast_detector_points(model: MorphableModel, every: bool = False) -> MorphableModel:
     """Run the network on a front view of the mean head, and fix each point to the nearest skin that it shows."""
     size, renderer = 1024, Renderer(model)
     # With the lips parted, the points of one cannot land on the other.
-    vertices = model.vertices(torch.zeros(1, 0), _expression(model, {"jawOpen": 0.12}))
+    vertices = model.vertices(torch.zeros(1, 0), model.expressions([{"jawOpen": 0.12}]))
     light = renderer.light.neutral[None]
     drawn = renderer.draw(
         vertices, model.mean_albedo[None], _camera(torch.zeros(1, 3), 1200.0, size), light, (size, size)
@@ -158,7 +153,7 @@ def _random_render(
     def uniform(*shape: int) -> Tensor:
         return torch.rand(shape, generator=generator)
 
-    expression = _expression(model, mood) * (0.4 + 0.6 * uniform())
+    expression = model.expressions([mood]) * (0.4 + 0.6 * uniform())
     vertices = model.vertices(0.8 * normal(1, len(model.identity_basis)), expression)
     angles = (normal(1, 3) * torch.tensor([42.0, 11, 5])).clamp(-90, 90).deg2rad()
     camera = _camera(angles, 1100 * math.exp(0.3 * normal()), size)

@@ -13,6 +13,7 @@ from morphlight.model.morphable import MorphableModel
 from morphlight.render.rasterise import rasterise
 from morphlight.render.renderer import Fragments, unit
 from morphlight.render.texels import texel_fragments
+from morphlight.train.identity import mirror_of
 from morphlight.train.profiles.album import CROP_SIZE, Album
 from morphlight.train.profiles.chance import soft
 
@@ -36,7 +37,7 @@ class Cards:
         texels, sittings = texel_fragments(model, TEXTURE_SIZE), int(album.sitting.max()) + 1
         totals, layers, grids = torch.zeros(sittings, 4, TEXTURE_SIZE, TEXTURE_SIZE), [], []
         face = face_weights(model)
-        twins = torch.cdist(model.mean_shape * torch.tensor([-1, 1, 1]), model.mean_shape).argmin(1)
+        twins = mirror_of(model.mean_shape.numpy(force=True)).to(model.mean_shape.device)
         for first in range(0, len(album), _CHUNK):
             photos = album[first : first + _CHUNK]
             vertices = model.vertices(photos.identity, photos.expression)

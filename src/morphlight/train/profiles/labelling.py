@@ -55,7 +55,7 @@ def _page(path: Path, face: Face, sitting: int, plain: bool) -> Album:
     corner = scene.camera.project(torch.tensor([[_HEAD_MIDDLE]]))[:, 0] + 0.5 - CROP_SIZE / (2 * zoom)
     left, top = corner[0].tolist()
     crop = torch.from_numpy(cut_window(picture, left, top, zoom, CROP_SIZE)[0]).permute(2, 0, 1)
-    border = np.asarray(picture.convert("RGB"))[: picture.height * 2 // 3, [0, -1]].reshape(-1, 3)
+    border = np.asarray(picture)[: picture.height * 2 // 3, [0, -1]].reshape(-1, 3)
     ground = torch.from_numpy(np.median(border, 0) / 255).float() if plain else torch.full((3,), torch.nan)
     coefficients = scene.identity, scene.expression, scene.albedo
     camera = scene.camera.resampled(corner, zoom)

@@ -6,7 +6,7 @@ from torch import Tensor
 
 from morphlight.model.morphable import MorphableModel
 
-# How often each move is made, and its units at full strength. A unit without a side stands for both.
+# How often each move is made, and its units at full strength.
 _MOVES: list[tuple[float, dict[str, float]]] = [
     (0.25, {"eyeBlink": 1.9}),
     (0.02, {"eyeBlinkLeft": 1.9}),
@@ -32,8 +32,7 @@ class Moods:
     """Adds random moves to expressions."""
 
     def __init__(self, model: MorphableModel) -> None:
-        names = [(name, name.removesuffix("Left").removesuffix("Right")) for name in model.info.expression_names]
-        self._units = torch.tensor([[move.get(a, move.get(b, 0.0)) for a, b in names] for _, move in _MOVES])
+        self._units = model.expressions([move for _, move in _MOVES])
         self._shares = torch.tensor([share for share, _ in _MOVES])
 
     def __call__(self, expression: Float[Tensor, "B E"]) -> Float[Tensor, "B E"]:
